@@ -34,10 +34,11 @@ HEARTBEAT = 15.0
 
 @dataclass(frozen=True)
 class Interest:
-    """`log` is the service whose output is wanted too. A `brief` viewer wants only the counts."""
+    """`log` is the service whose output is wanted too. A `brief` viewer wants counts, not rows."""
 
     log: str | None
     brief: bool
+    restarts: bool
 
 
 class EventStream(Response):
@@ -56,7 +57,7 @@ class EventStream(Response):
         async with background() as tasks:
             tasks.start_soon(self._beat)
             tasks.start_soon(self._follow_state)
-            if not self._interest.brief:
+            if self._interest.restarts:
                 tasks.start_soon(self._follow_restarts)
             if self._interest.log:
                 tasks.start_soon(self._follow_log, self._interest.log)

@@ -126,7 +126,8 @@ class Api:
         return {"lines": service.log or (), "lossy": service.log_lossy, "status": service.status}
 
     async def _events(self, request: Request) -> object:
-        interest = Interest(log=request.query_params.get("log"), brief="brief" in request.query_params)
+        query = request.query_params
+        interest = Interest(query.get("log"), "brief" in query, "restarts" in query or "brief" not in query)
         return EventStream(self._root, interest, self._permitted(request))
 
     async def _start(self, request: Request, restart: bool = False) -> object:

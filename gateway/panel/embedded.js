@@ -4,7 +4,8 @@ import { Api } from "./api.js";
 import { mount } from "./panel.js";
 import { Store } from "./store.js";
 
-const store = new Store(new Api());
+/** The countdown outside the panel, `restarts.overlay.js`, shares it. */
+export const store = new Store(new Api());
 
 /** Reports how many services run, until the function that it returns is called. */
 export function watchRunning(report) {

@@ -59,7 +59,7 @@ export class Store {
     return this.host.may.includes(route);
   }
 
-  /** A `brief` listener needs only `running`. Returns a function that ends the subscription. */
+  /** A `brief` listener needs only `running` and `restarts`. Returns a function that ends the subscription. */
   subscribe(listener, { brief = false } = {}) {
     this.#listeners.set(listener, brief);
     this.#follow();
@@ -95,7 +95,7 @@ export class Store {
   #follow() {
     const briefs = [...this.#listeners.values()];
     const full = this.#logId === undefined ? "" : String(new URLSearchParams({ log: this.#logId }));
-    this.#feed.follow(briefs.length === 0 ? undefined : briefs.includes(false) ? full : "brief");
+    this.#feed.follow(briefs.length === 0 ? undefined : briefs.includes(false) ? full : "brief&restarts");
   }
 
   #receive(name, data) {
