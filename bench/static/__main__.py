@@ -1,4 +1,4 @@
-"""Runs every load against every server, prints the tables and writes the chart. Takes four minutes."""
+"""Runs every load against every server, prints the tables and writes the chart. Takes five minutes."""
 
 import argparse
 import os
@@ -15,11 +15,14 @@ from bench.static import strain
 from bench.static.chart import bar_charts
 from bench.static.contenders import NGINX, OURS, start_ours, start_peers
 from bench.static.loads import MIB, REAL_SITE, check_bytes, finish_wrk, lay_out, start_wrk
+from bench.static.page import measure_page
 from bench.support.report import print_machine, print_table, progress
 from bench.support.stage import stage
 
 CHART = Path(__file__).parents[2] / "docs" / "static-files.svg"
 ROUND_SECONDS = 1
+PAGE_ROUNDS = 9
+PROGRAMS = ("wrk", "nginx", "caddy", "chromium", "npm")
 SERVER_CORE, *OTHER_CORES = sorted(os.sched_getaffinity(0))
 
 
@@ -91,9 +94,10 @@ def report(race, loads):
 
 
 def measure_strain(world, ours, client, loads):
-    heaviest = [*loads, replace(loads[0], name="1 KiB on 1,000 connections", connections=1000)]
+    small = next(it for it in loads if it.name == "1 KiB")
+    heaviest = [*loads, replace(small, name="1 KiB on 1,000 connections", connections=1000)]
     p99, worst = max((strain.list_p99(load, ours, client), load.name) for load in heaviest)
-    stale, edits = strain.stale_responses(loads[0], ours, world.project)
+    stale, edits = strain.stale_responses(small, ours, world.project)
     client.close()
     with on_the_servers_core():
         fresh, _ = start_ours(world)
@@ -109,8 +113,8 @@ def main():
     parser = argparse.ArgumentParser(prog="python -m bench.static", description=__doc__)
     parser.add_argument("--rounds", type=int, default=4, choices=range(1, 100), metavar="N")
     rounds = parser.parse_args().rounds
-    if not (OTHER_CORES and REAL_SITE.is_dir() and all(map(shutil.which, ("wrk", "nginx", "caddy", "npm")))):
-        sys.exit("this needs two cores, npm, and Debian's wrk, nginx, caddy and python3-doc")
+    if not (OTHER_CORES and REAL_SITE.is_dir() and all(map(shutil.which, PROGRAMS))):
+        sys.exit("this needs two cores, npm, and Debian's wrk, nginx, caddy, chromium and python3-doc")
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
@@ -128,6 +132,16 @@ def main():
             progress(f"round {number + 1} of {rounds}")
             race.run_round(number)
         report(race, loads)
+        progress("loading a page in Chromium")
+        titles = [
+            "500 modules (ms)",
+            "First load",
+            "Reload",
+            "Server's CPU, first load",
+            "Server's CPU, reload",
+        ]
+        print_table(titles, measure_page(servers[:2], world.project, PAGE_ROUNDS))
+        print()
         print_table(["Under load", "dsh-nursery"], measure_strain(world, ours, client, loads))
     print_machine()
 

@@ -1,10 +1,11 @@
 """The servers, each started as its users would start it, on loopback."""
 
+import math
 import os
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from http.client import HTTPConnection
 from pathlib import Path
@@ -39,7 +40,13 @@ class Server:
         return {psutil.Process(self.pid), *descendants(self.pid)}
 
     def cpu_seconds(self):
-        return sum(sum(process.cpu_times()[:2]) for process in self.processes())
+        """From the scheduler, because `cpu_times` counts in hundredths."""
+        nanoseconds = 0
+        for process in self.processes():
+            for thread in Path(f"/proc/{process.pid}/task").glob("*/schedstat"):
+                with suppress(OSError):  # The thread has ended.
+                    nanoseconds += int(thread.read_text().split()[0])
+        return nanoseconds / 1e9
 
     def memory(self):
         return sum(process.memory_full_info().pss for process in self.processes())
@@ -49,10 +56,11 @@ class Server:
 
         Returns its CPU seconds.
         """
-        before = None
-        while before != (before := self.cpu_seconds()):
+        before = -math.inf
+        while (now := self.cpu_seconds()) - before > QUIET_SECONDS / 10:
+            before = now
             time.sleep(QUIET_SECONDS)
-        return before
+        return now
 
 
 def start_ours(world):

@@ -5,14 +5,38 @@ import re
 import shutil
 import subprocess
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from urllib.parse import quote, unquote
 
 KIB, MIB = 1 << 10, 1 << 20
 # Python's manual as Sphinx built it, from Debian's python3-doc.
 REAL_SITE = Path("/usr/share/doc/python3/html")
-# More than any contender answers in a second, which is how long ours remembers a request.
-NEVER_REPEATED = 100_000
+MODULES = 1000
+# Several times what dsh-nursery remembers, so that it has forgotten each before its turn comes again.
+UNCACHED = 30_000
+# Of a load with more targets, this many are compared with their files.
+CHECKED = 1100
+# What Chromium sends for a module, around its conditions and its `Referer`, which is the importing module.
+CHROMIUM = """\
+GET {target}?v=# HTTP/1.1
+Host: {host}
+Connection: keep-alive
+Origin: http://{host}
+sec-ch-ua-platform: "Linux"
+User-Agent: Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537.36 (KHTML, like Gecko) \
+Chrome/140.0.0.0 Safari/537.36
+sec-ch-ua: "Chromium";v="140", "Not=A?Brand";v="24"
+sec-ch-ua-mobile: ?0
+Accept: */*
+Sec-Fetch-Site: same-origin
+Sec-Fetch-Mode: cors
+Sec-Fetch-Dest: script
+Referer: http://{host}{importer}
+Accept-Encoding: gzip, deflate, br, zstd
+Accept-Language: en-US,en;q=0.9
+{conditions}
+"""
 _MILLISECONDS = {"us": 0.001, "ms": 1, "s": 1000}
 
 
@@ -21,6 +45,8 @@ class Load:
     name: str
     targets: tuple[str, ...]
     connections: int = 64
+    # With a browser's headers, and a query that makes each request unlike any other.
+    browser: bool = False
     revalidates: bool = False
     keep_alive: bool = True
 
@@ -41,30 +67,55 @@ def lay_out(root):
     shutil.copytree(REAL_SITE, root / "manual", ignore=shutil.ignore_patterns(".*"))
     files = sorted(path.relative_to(root) for path in (root / "manual").rglob("*") if path.is_file())
     assert len(files) >= 1000
+    modules = _scripts(root, "assets", MODULES)
     return [
+        Load("First load", modules, browser=True),
+        Load("Reload", modules, browser=True, revalidates=True),
+        Load("Uncached", _scripts(root, "many", UNCACHED), browser=True),
         Load("1 KiB", ("/1k.bin",)),
         Load("100 KiB", ("/100k.bin",)),
         Load("10 MiB", ("/10m.bin",), connections=8),
-        Load("304", ("/100k.bin",), revalidates=True),
         Load("New connection", ("/1k.bin",), keep_alive=False),
         Load("Real site", tuple(quote(f"/{file}") for file in files)),
-        Load("Never repeated", tuple(f"/1k.bin?{number}" for number in range(NEVER_REPEATED))),
     ]
 
 
-def headers_for(load, server):
+def _scripts(root, folder, count):
+    (root / folder).mkdir()
+    targets = tuple(f"/{folder}/module-{number}.js" for number in range(count))
+    for target in targets:
+        (root / target[1:]).write_text(os.urandom(KIB).hex())
+    return targets
+
+
+@cache
+def _conditions(server, target):
+    response, _ = server.get(target)
+    names = {"If-None-Match": "ETag", "If-Modified-Since": "Last-Modified"}
+    return {name: value for name, source in names.items() if (value := response.getheader(source))}
+
+
+def headers_for(load, server, target):
     if load.revalidates:
-        response, _ = server.get(load.targets[0])
-        if etag := response.getheader("ETag"):
-            return {"If-None-Match": etag}
-        return {"If-Modified-Since": response.getheader("Last-Modified")}
+        return _conditions(server, target)
     return {} if load.keep_alive else {"Connection": "close"}
 
 
+def requests_of(load, server):
+    """As requests.lua takes them."""
+    template = CHROMIUM if load.browser else "GET {target} HTTP/1.1\nHost: {host}\n{conditions}\n"
+    for number, target in enumerate(load.targets):
+        lines = "".join(f"{name}: {value}\n" for name, value in headers_for(load, server, target).items())
+        host, importer = f"127.0.0.1:{server.port}", load.targets[number // 4]
+        yield template.format(target=target, host=host, importer=importer, conditions=lines).replace(
+            "\n", "\r\n"
+        )
+
+
 def check_bytes(load, server, root):
-    for path, target in {target.partition("?")[0]: target for target in load.targets}.items():
-        response, body = server.get(target, headers_for(load, server))
-        expected = (304, b"") if load.revalidates else (200, (root / unquote(path[1:])).read_bytes())
+    for target in load.targets[:CHECKED]:
+        response, body = server.get(target, headers_for(load, server, target))
+        expected = (304, b"") if load.revalidates else (200, (root / unquote(target[1:])).read_bytes())
         assert (response.status, body) == expected, f"{server.name} is wrong about {target}"
 
 
@@ -75,15 +126,18 @@ def start_wrk(load, server, seconds):
         f"--connections={load.connections}",
         f"--duration={seconds}",
         "--latency",
+        f"http://127.0.0.1:{server.port}{load.targets[0]}",
     ]
-    command += (f"--header={name}: {value}" for name, value in headers_for(load, server).items())
-    command.append(f"http://127.0.0.1:{server.port}{load.targets[0]}")
-    # A script slows wrk down, so a single target goes without.
+    requests = ""
     if len(load.targets) > 1:
-        command += f"--script={Path(__file__).with_name('targets.lua')}", "/dev/stdin"
+        command += f"--script={Path(__file__).with_name('requests.lua')}", "/dev/stdin"
+        requests = "\0".join(requests_of(load, server))
+    else:  # A script slows wrk down, so a single target goes without.
+        headers = headers_for(load, server, load.targets[0])
+        command += (f"--header={name}: {value}" for name, value in headers.items())
     wrk = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     with wrk.stdin:
-        wrk.stdin.write("\n".join(load.targets) if len(load.targets) > 1 else "")
+        wrk.stdin.write(requests)
     return wrk
 
 

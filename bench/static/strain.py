@@ -34,7 +34,7 @@ def stale_responses(load, server, root):
     """Overwrite the very file that wrk asks for, and ask as wrk does. Returns how many of how many."""
     [target] = load.targets
     wrk, stale = start_wrk(load, server, EDIT_SECONDS), []
-    # Byte for byte wrk's request, so that the answer would come from the cache if it could.
+    # As wrk asks, so that the answer would come from the cache if it could.
     request = f"GET {target} HTTP/1.1\r\nHost: 127.0.0.1:{server.port}\r\n\r\n".encode()
     with _connect(server) as sock, (root / target[1:]).open("r+b", buffering=0) as file:
         while wrk.poll() is None:
