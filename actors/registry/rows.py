@@ -63,7 +63,9 @@ class Row(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
 
     def runs_like(self, other: "Row") -> bool:
         """Whether a start from `other` would have given the same run."""
-        settings = ("entry", "after") if self.kind == "static" else ("env", "env_file", "after", "ready")
+        settings = (
+            ("entry", "path", "after") if self.kind == "static" else ("env", "env_file", "after", "ready")
+        )
         return all(getattr(self, it) == getattr(other, it) for it in (*_IDENTITY, *settings))
 
     def supersedes(self, before: "Row") -> bool:

@@ -103,9 +103,9 @@ class Run:
         await self._facilities.ports.ask(CheckFree(row.port))
         # Shielded, so that we know whether there is a site of ours to close.
         with trio.CancelScope(shield=True):
-            await static.ask(OpenSite(row.port, row.dir, row.entry))
+            await static.ask(OpenSite(row.port, row.dir, row.entry, row.path))
         try:
-            self._body, self.ready = _Site(row.port), True
+            self._body, self.ready = _Site(row), True
             await changed()
             while True:
                 with suppress(ActorCrashed), trio.move_on_after(LONGEST / 2):  # No news is no fault.
@@ -182,10 +182,13 @@ class Run:
 
 @dataclass(frozen=True)
 class _Site:
-    port: int
+    row: Row
 
     async def vitals(self, ready: bool) -> Vitals:
-        return Vitals(pid=os.getpid(), address=Address("127.0.0.1", self.port))
+        from actors.static.notes import entry_notes  # A nursery without sites loads none of their code.
+
+        notes = entry_notes(self.row.dir, self.row.entry)
+        return Vitals(pid=os.getpid(), address=Address("127.0.0.1", self.row.port), notes=notes)
 
 
 class _Process:

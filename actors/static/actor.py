@@ -15,6 +15,7 @@ from actors.runtime.supervision import background, supervise
 from actors.static.cache import Cache
 from actors.static.failures import Failures
 from actors.static.hosts import Hosts
+from actors.static.layout import Layout
 from actors.static.listener import Crowd, Listener, listen
 from actors.static.messages import CloseSite, NextFailures, OpenSite, StaticMessage
 from actors.static.multiplexer import Multiplexer, TaskMultiplexer
@@ -59,14 +60,14 @@ class _Sites:
         self._tasks = tasks
         self._hosts = hosts
         self._means = means
-        self._cache = Cache()
+        self._cache = Cache(hosts)
         self._crowd = Crowd()
         self._open: dict[int, _Site] = {}
 
     async def handle(self, message: StaticMessage) -> tuple[str, ...] | None:
         match message:
-            case OpenSite(port, root, entry):
-                self._open_site(port, root, entry)
+            case OpenSite(port, root, entry, path):
+                self._open_site(port, root, Layout(entry, path))
             case CloseSite(port):
                 if site := self._open.pop(port, None):
                     site.scope.cancel()
@@ -79,8 +80,8 @@ class _Sites:
                 assert_never(message)
         return None
 
-    def _open_site(self, port: int, root: str, entry: str) -> None:
-        responder = Responder(root, entry, self._hosts, self._cache)
+    def _open_site(self, port: int, root: str, layout: Layout) -> None:
+        responder = Responder(root, layout, self._hosts, self._cache)
         try:
             sockets = self._means.multiplexer()
             listener = Listener(listen(port), responder, self._crowd, self._means.send_file, sockets.add)

@@ -62,6 +62,7 @@ def wanted_range(headers: Headers, current: Validators, size: int) -> range | No
             return None
 
 
+@lru_cache(maxsize=16)
 def accepts(header: bytes, choice: bytes, wildcard: bytes | None = None) -> bool:
     """Whether an `Accept` or `Accept-Encoding` header lists `choice` with a weight above zero."""
     items = {item.partition(b";")[0].strip(): item for item in header.lower().split(b",")}

@@ -5,11 +5,11 @@ import os
 import socket
 from contextlib import suppress
 
-from actors.static.cache import Answer
 from actors.static.limits import HEAD_SECONDS, IDLE_SECONDS, LINGER_SECONDS
 from actors.static.multiplexer import CLOSE, READ, WRITE, Need, Pause
 from actors.static.request import Heads, Rejection
 from actors.static.responder import Delivery, NotYet, Responder
+from actors.static.response import Answer
 from actors.static.system import MORE_FOLLOWS, RESET_ON_CLOSE, SendFile
 
 RECEIVE_BYTES = 16 * 1024
@@ -54,7 +54,7 @@ class Connection:
                 return CLOSE
             if self._lingering:
                 return READ
-            if not self._heads.unread and (delivery := self._responder.repeat(data)):
+            if not self._heads.unread and (delivery := self._responder.recall(data)):
                 return self._deliver(delivery, now)
             self._heads.unread += data
             return self._respond(now)
@@ -92,7 +92,7 @@ class Connection:
                     self._head_began, self.deadline = True, now + HEAD_SECONDS
                 return READ
             self._head_began = False
-            delivery = self._responder.repeat(head) or self._responder.answer(head, insist)
+            delivery = self._responder.recall(head) or self._responder.answer(head, insist)
         except NotYet as delay:
             self._postponed, self._backlog, self.deadline = head, True, now + IDLE_SECONDS
             return Pause(delay.wait, WRITE)

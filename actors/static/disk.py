@@ -3,13 +3,16 @@
 import errno
 import os
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
+from itertools import islice
 
 from actors.runtime.files import open_for_reading
 from actors.static import paths
 from actors.static.conditions import Validators
-from actors.static.entries import Barred, Entry, File, Folder, Version
+from actors.static.entries import Barred, Child, Entry, File, Folder, Version
 from actors.static.freshness import Issuer, is_settled
-from actors.static.system import true_path, version_of
+from actors.static.system import read_at, true_path, version_of
 
 # These are our trouble, not a sign that a file is missing.
 _EXHAUSTED = frozenset({errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS})
@@ -23,6 +26,10 @@ class Unsettled(Exception):
     """The file changed an instant ago. A tick later it can have validators that will match again."""
 
 
+def as_root(directory: str) -> str:
+    return os.path.abspath(directory).removesuffix(os.sep) + "/"
+
+
 class Visit:
     """One request's look at a root. The files that it finds stay open until it is closed.
 
@@ -30,41 +37,69 @@ class Visit:
     """
 
     def __init__(self, root: str, issuer: Issuer, now: int, insist: bool) -> None:
-        """`root` ends with a slash. With `insist`, `Unsettled` is never raised."""
+        """`root` is from `as_root`. With `insist`, `Unsettled` is never raised."""
         self._root = root
         self._issuer = issuer
         self._now = now
         self._insist = insist
         self._opened: list[tuple[File, int]] = []
-        # While the files at these locations keep their versions, a response that is `repeatable` is right.
+        # While these keep their versions, a visit that is `repeatable` would find the same again.
+        # A folder vouches for the names that it has and lacks.
         self.witnesses: dict[str, Version] = {}
         self.repeatable = True
 
     def find(self, path: str) -> Entry:
-        found = self.find_optional(path)
-        if not isinstance(found, File):
+        found = self.find_exactly(path)
+        if found is None and not path.isascii():
             self.repeatable = False
-            if found is None and not path.isascii():
-                return self.find_optional(self._respell(path))
+            return self.find_exactly(self._respell(path))
         return found
 
-    def find_optional(self, path: str) -> Entry:
+    def find_exactly(self, path: str) -> Entry:
+        self._witness_folders(path)
+        found: Entry = None
         try:
-            mode = os.stat(self._root + path).st_mode
+            mode = os.lstat(self._root + path).st_mode
+            if stat.S_ISLNK(mode):
+                # Where it leads can come and go unwitnessed, unless that is a file.
+                repeatable, self.repeatable = self.repeatable, False
+                mode = os.stat(self._root + path).st_mode
+                self.repeatable = repeatable and stat.S_ISREG(mode)
             if stat.S_ISREG(mode):  # Merely opening a device or a FIFO has effects.
-                return self._open(path)
-            return Folder() if stat.S_ISDIR(mode) else _NOT_A_FILE
+                found = self._open(path)
+            else:
+                found = Folder() if stat.S_ISDIR(mode) else _NOT_A_FILE
         except PermissionError:
-            return Barred("permission denied")
+            found = Barred("permission denied")
+        except OSError as error:
+            if error.errno in _EXHAUSTED:
+                raise
+            self.repeatable &= error.errno == errno.ENOENT
+        self.repeatable &= not isinstance(found, Barred)
+        return found
+
+    def validators(self, file: File) -> Validators:
+        if not (self._insist or is_settled(file.version, self._now)):
+            raise Unsettled
+        return self._issuer.validators(file, self._now)
+
+    def read(self, file: File) -> bytes:
+        return read_at(self.descriptor(file), 0, file.size)
+
+    def children(self, folder: str, limit: int) -> list[Child] | None:
+        self.repeatable = False
+        try:
+            # Windows lists a folder only by its name.
+            with (
+                self._public(self._root + folder) as descriptor,
+                os.scandir(descriptor if os.scandir in os.supports_fd else self._root + folder) as names,
+            ):
+                children = (self._child(folder, it) for it in names if paths.is_public(folder + it.name))
+                return list(islice(filter(None, children), limit))
         except OSError as error:
             if error.errno in _EXHAUSTED:
                 raise
             return None
-
-    def validators(self, file: File) -> Validators:
-        if not (self._insist or is_settled(file, self._now)):
-            raise Unsettled
-        return self._issuer.validators(file, self._now)
 
     def descriptor(self, file: File) -> int:
         return next(descriptor for opened, descriptor in self._opened if opened is file)
@@ -76,10 +111,11 @@ class Visit:
     def _open(self, path: str) -> File | Barred:
         descriptor = open_for_reading(self._root + path)
         try:
-            mode, file = os.fstat(descriptor).st_mode, File(path, *version_of(descriptor))
+            mode, version = os.fstat(descriptor).st_mode, version_of(descriptor)
         except OSError:
             os.close(descriptor)
             raise
+        file = File(path, *version)
         self._opened.append((file, descriptor))
         if not stat.S_ISREG(mode):
             return _NOT_A_FILE
@@ -88,9 +124,47 @@ class Visit:
             return _OUTSIDE
         if not paths.is_public_destination(inside):
             return _HIDDEN
-        self.witnesses[self._root + path] = file.version
-        self.repeatable &= is_settled(file, self._now)
+        if inside != path:
+            self._witness_folders(inside)
+        self._witness(self._root + path, version)
         return file
+
+    def _witness(self, location: str, version: Version) -> None:
+        self.witnesses[location] = version
+        self.repeatable &= is_settled(version, self._now)
+
+    def _witness_folders(self, path: str) -> None:
+        """Those on the way to a path, before it is looked for: a change after that must show."""
+        location, names = self._root, path.split("/")
+        for name in names:
+            if location not in self.witnesses:
+                try:
+                    self._witness(location, version_of(location))
+                except OSError:
+                    # That it is missing, the folder above vouches for.
+                    self.repeatable &= location != self._root and not os.path.lexists(location[:-1])
+                    return
+            location += name + "/"
+
+    @contextmanager
+    def _public(self, location: str) -> Iterator[int]:
+        """Opens a file or a folder, and raises `OSError` unless it is one of the site's public ones."""
+        descriptor = open_for_reading(location)
+        try:
+            inside = self._below_root(true_path(descriptor).removesuffix("/") + "/")
+            if inside is None or not paths.is_public_destination(inside):
+                raise PermissionError
+            yield descriptor
+        finally:
+            os.close(descriptor)
+
+    def _child(self, folder: str, entry: os.DirEntry[str]) -> Child | None:
+        with suppress(OSError):
+            if entry.is_file() or entry.is_dir():
+                with self._public(self._root + folder + entry.name) if entry.is_symlink() else nullcontext():
+                    status = entry.stat()
+                return Child(entry.name + "/" * entry.is_dir(), status.st_size, status.st_mtime)
+        return None
 
     def _below_root(self, destination: str) -> str | None:
         root = self._root

@@ -8,6 +8,8 @@ from actors.static.conditions import Validators
 
 # Inode, size, mtime and the time of any change, ctime. A tool can put the mtime back, but not the ctime.
 Version = tuple[int, int, int, int]
+# Files and folders by location. While each keeps its version, what was made from them is right.
+Witnesses = tuple[tuple[str, Version], ...]
 
 
 class File(msgspec.Struct, frozen=True):
@@ -37,11 +39,23 @@ class Barred(msgspec.Struct, frozen=True):
 Entry = File | Folder | Barred | None
 
 
+class Child(msgspec.Struct, frozen=True):
+    """A public name in a folder. That of a folder ends with a slash."""
+
+    name: str
+    size: int
+    mtime: float
+
+
 class Lookup(Protocol):
     def find(self, path: str) -> Entry:
-        """What is at a path below the root."""
+        """What is at a path below the root, in whichever Unicode form the disk has it."""
 
-    def find_optional(self, path: str) -> Entry:
-        """The same, for a file without which the response is still right."""
+    def find_exactly(self, path: str) -> Entry: ...
 
     def validators(self, file: File) -> Validators: ...
+
+    def read(self, file: File) -> bytes: ...
+
+    def children(self, folder: str, limit: int) -> list[Child] | None:
+        """Up to `limit` of them, in no order, or None if the folder is not the site's to show."""

@@ -1,4 +1,4 @@
-"""A site's failed requests, kept until its service takes them for the log."""
+"""A site's failed requests, fall-backs and bad rules, kept until its service takes them for the log."""
 
 import math
 from urllib.parse import quote_from_bytes
@@ -32,7 +32,9 @@ class Failures:
             words += request.method.decode(), shown + "…" * (len(path) > MAX_LOGGED_PATH)
         if reason:
             words.append(f"({reason})")
-        line = " ".join(words)
+        self.write(" ".join(words))
+
+    def write(self, line: str) -> None:
         self._counts[line] = self._counts.get(line, 0) + 1
         if len(self._counts) > MAX_FAILURES:
             self._dropped += self._counts.pop(next(iter(self._counts)))

@@ -12,10 +12,11 @@ COARSE_TICK = 2 * SECOND
 MAX_REMEMBERED = 4096
 
 
-def is_settled(file: File, now: int) -> bool:
-    """Whether any further change is sure to show in the file's version."""
-    tick = TICK if file.ctime % (SECOND // 100) else COARSE_TICK
-    return abs(now - file.mtime) > tick and abs(now - file.ctime) > tick
+def is_settled(version: Version, now: int) -> bool:
+    """Whether any further change is sure to show in the version."""
+    _, _, mtime, ctime = version
+    tick = TICK if ctime % (SECOND // 100) else COARSE_TICK
+    return abs(now - mtime) > tick and abs(now - ctime) > tick
 
 
 class Issuer:
@@ -26,7 +27,7 @@ class Issuer:
         self._first: dict[tuple[str, int], Version | None] = {}
 
     def validators(self, file: File, now: int) -> Validators:
-        version = file.version if is_settled(file, now) else None
+        version = file.version if is_settled(file.version, now) else None
         # The ETag of a file that has not settled is good for this response alone.
         etag = b'"%x-%x-%x-%x"' % (version or (file.inode, file.size, now, 0))
         # With the ctime, because `cp -p`, `rsync` and reproducible builds keep the mtime of changed files.

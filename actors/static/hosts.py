@@ -15,6 +15,11 @@ _LOOPBACK = re.compile(r"127(?:\.\d{1,3}){3}|(?:[\w-]+\.)*localhost|\[::1\]")
 REFRESH_SECONDS = 1.0
 
 
+def is_loopback(host: str | None) -> bool:
+    """No browser leaves the host out, so such a request is not a rebound page's."""
+    return host is None or _LOOPBACK.fullmatch(host) is not None
+
+
 class Hosts:
     def __init__(self, tailscale: Mailbox[Published]) -> None:
         self._tailscale = tailscale
@@ -24,8 +29,7 @@ class Hosts:
 
     def allows(self, host: str | None, insist: bool) -> bool | None:
         """None if that takes a `refresh`; with `insist`, the last names known decide."""
-        # No browser leaves the host out, so such a request is not a rebound page's.
-        if host is None or _LOOPBACK.fullmatch(host):
+        if is_loopback(host):
             return True
         return host in self._published if insist or trio.current_time() < self._expiry else None
 

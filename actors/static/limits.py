@@ -18,6 +18,16 @@ LINGER_SECONDS = 2.0
 SMALL_FILE = 32 * 1024
 # Over all sites: the small files of a large app, several times over.
 CACHE_BYTES = 16 * 1024 * 1024
+# Bounds the harm done by a disk whose times lie, and by writes through `mmap`, which need not move them.
+CACHE_SECONDS = 300.0
 
-# Failed requests that wait for the log. A page with more missing files than this has one cause for them.
+# Of `_headers` and of `_redirects`. Cloudflare takes 2,100 redirects of up to 1,000 characters.
+MAX_RULE_BYTES = 512 * 1024
+MAX_RULE_LINES = 5000
+MAX_REDIRECT = 1000
+
+# Names in a listing, and in a search for a site's pages. Either then takes some tens of milliseconds.
+MAX_NAMES = 5000
+
+# Lines that wait for the log. A page with more missing files than this has one cause for them.
 MAX_FAILURES = 100

@@ -72,8 +72,27 @@ _TYPES = {
     for extension in extensions.split()
 }
 UNKNOWN = b"application/octet-stream"
+# Codings and the suffixes of their files, the smaller first.
+CODINGS = ((b"br", ".br"), (b"gzip", ".gz"))
+_BUILD_PARTS = (".js", ".mjs", ".css", ".wasm", ".data", ".symbols.json")
 
 
 def media_type(path: str) -> bytes:
     _, dot, extension = path.rpartition(".")
     return _TYPES.get(extension.lower(), UNKNOWN) if dot else UNKNOWN
+
+
+def is_page(path: str) -> bool:
+    return media_type(path).startswith(b"text/html")
+
+
+def packed_part(path: str) -> tuple[str, bytes] | None:
+    """For a compressed part of a build: its name when unpacked, and its coding.
+
+    A game's loader names such a file, and leaves it to the browser to unpack. Other compressed files, such as
+    `a.tar.gz` or `rows.json.gz`, are expected as they are, by a person or by a script that unpacks them.
+    """
+    for coding, suffix in CODINGS:
+        if path.endswith(suffix) and (inner := path.removesuffix(suffix)).endswith(_BUILD_PARTS):
+            return inner, coding
+    return None

@@ -9,6 +9,7 @@ class OpenSite(Request[None], frozen=True):
     port: int
     root: str
     entry: str = ""
+    path: str = ""
 
 
 class CloseSite(Request[None], frozen=True):
@@ -18,7 +19,7 @@ class CloseSite(Request[None], frozen=True):
 
 
 class NextFailures(Request[tuple[str, ...]], frozen=True):
-    """Wait for requests that failed since the last asking, a log line each. Refused if the site is gone."""
+    """Wait for the lines that the site has logged since the last asking. Refused if the site is gone."""
 
     port: int
 

@@ -10,7 +10,10 @@ from urllib.parse import quote_from_bytes, unquote_to_bytes
 MAX_PATH = 4096
 
 _BAD_ESCAPE = re.compile(rb"%(?![0-9A-Fa-f]{2})")
+# The files that configure a site. Some disks ignore case.
+_RULE_FILES = re.compile(r"_(?:headers|redirects)", re.IGNORECASE)
 _HIDDEN = re.compile(r"(?:^|/)\.(?!well-known(?:/|$))")
+_UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 # pnpm, Bun and Deno keep packages in a dot folder here, and link to them.
 _PACKAGE_STORE = re.compile(r"(?<![^/])node_modules/\.(?:pnpm|bun|deno)/")
 # Windows reads these as a separator, a drive or stream, a wildcard, another file's name, or a device.
@@ -39,7 +42,9 @@ def decode(target: bytes) -> str | None:
 
 def is_public(path: str, windows: bool = sys.platform == "win32") -> bool:
     """Whether a request may name this path. No name may start with a dot, which also rules out `..`."""
-    return not (_HIDDEN.search(path) or (windows and _WINDOWS_TRICK.search(path)))
+    return not (
+        _HIDDEN.search(path) or _RULE_FILES.fullmatch(path) or (windows and _WINDOWS_TRICK.search(path))
+    )
 
 
 def is_public_destination(path: str) -> bool:
@@ -52,8 +57,21 @@ def spellings(name: str) -> tuple[str, ...]:
     return name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name)
 
 
-def with_slash(path: str, target: bytes) -> bytes:
-    """Where a folder that was asked for without its slash is. Built anew, so it cannot name another host."""
+def encode(path: str) -> str:
+    return quote_from_bytes(os.fsencode(path), safe="/@+,=")
+
+
+def query_of(target: bytes) -> bytes:
+    """With its question mark, and fit for a header."""
     _, mark, query = target.partition(b"?")
-    location = f"/{quote_from_bytes(os.fsencode(path), safe='/@+,=')}/{mark.decode()}"
-    return (location + quote_from_bytes(query, safe="%/?:@!$&'()*+,;=[]")).encode()
+    return mark + quote_from_bytes(query, safe="%/?:@!$&'()*+,;=[]").encode()
+
+
+def location(path: str, target: bytes) -> bytes:
+    """The URL of a path, with the target's query. Built anew, so it cannot name another host."""
+    return b"/" + encode(path).encode() + query_of(target)
+
+
+def readable(name: str) -> str:
+    """A name as one line of text. On the disk it may be any bytes."""
+    return _UNPRINTABLE.sub("\ufffd", name)

@@ -6,6 +6,7 @@ from urllib.parse import quote_from_bytes
 import httptools
 import msgspec
 
+from actors.static.conditions import accepts
 from actors.static.limits import MAX_FIELDS, MAX_HEAD
 
 ONLY_READING = "a static site takes only GET and HEAD"
@@ -36,6 +37,11 @@ class Request(msgspec.Struct, frozen=True):
     http10: bool = False
     keep_alive: bool = True
     has_body: bool = False
+
+    @property
+    def navigates(self) -> bool:
+        """Only a browser that goes to a page asks for HTML by name."""
+        return accepts(self.headers.get(b"accept", b""), b"text/html")
 
 
 class Heads:

@@ -3,20 +3,22 @@
 import os
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 
 import trio
 
 from actors.runtime.files import open_for_reading
-from actors.static.cache import Answer, Cache, Extent
-from actors.static.disk import Unsettled, Visit
+from actors.static.cache import Cache, Kept
+from actors.static.disk import Unsettled, Visit, as_root
 from actors.static.failures import Failures
 from actors.static.freshness import SECOND, TICK, Issuer
 from actors.static.hosts import Hosts
+from actors.static.layout import Layout
 from actors.static.limits import SMALL_FILE
 from actors.static.request import Rejection, Request, parse
-from actors.static.response import plain, render
+from actors.static.response import Answer, Extent, end_of_head, plain, render
+from actors.static.rule_files import RuleFiles
 from actors.static.rules import respond
 from actors.static.system import read_at, version_of
 
@@ -34,17 +36,23 @@ class NotYet(Exception):
 
 
 class Responder:
-    def __init__(self, root: str, entry: str, hosts: Hosts, cache: Cache) -> None:
+    def __init__(self, root: str, layout: Layout, hosts: Hosts, cache: Cache) -> None:
         self.failures = Failures()
-        self._root = os.path.abspath(root).removesuffix(os.sep) + "/"
-        self._entry = entry
+        self._root = as_root(root)
+        self._layout = layout
         self._hosts = hosts
         self._cache = cache
+        # Stands for the site in the cache, which outlives it.
+        self._key = object()
         self._issuer = Issuer()
+        self._rule_files = RuleFiles(self.failures.write)
+        # So that the log names their bad lines before any request comes.
+        with suppress(OSError), closing(Visit(self._root, self._issuer, time.time_ns(), True)) as visit:
+            self._rule_files.current(visit)
 
-    def repeat(self, head: bytes) -> Delivery | None:
-        """The answer that these very bytes got before, if it is still right."""
-        answer = self._cache.get(self, head)
+    def recall(self, head: bytes) -> Delivery | None:
+        """The answer from the cache, if that has one that is still right."""
+        answer = self._cache.get(self._key, head)
         if answer is None:
             return None
         if answer.extent is None:
@@ -85,24 +93,28 @@ class Responder:
         return Answer(data, request.keep_alive, request.has_body)
 
     def _from_disk(self, head: bytes, request: Request, visit: Visit, second: int) -> Delivery:
-        response = respond(request, visit, self._entry)
-        data, file, span = render(response, request, second), response.file, response.span
+        response = respond(request, visit, self._layout, self._rule_files.current(visit))
+        file, span, body = response.file, response.span, b""
         extent = descriptor = None
         if file is not None and span and request.method != b"HEAD":
             body = read_at(visit.descriptor(file), span.start, len(span)) if len(span) <= SMALL_FILE else b""
-            if len(body) == len(span):
-                data += body
-            else:
-                extent = Extent(self._root + file.path, visit.witnesses.pop(self._root + file.path), span)
+            if len(body) != len(span):
+                body, extent = b"", Extent(self._root + file.path, file.version, span)
                 descriptor = os.dup(visit.descriptor(file))
 
-        linger = request.has_body or extent is not None
-        answer = Answer(data, request.keep_alive, linger, extent, tuple(visit.witnesses.items()))
-        if response.status >= 400:
+        if response.status >= 400 or response.reason:
             self.failures.record(response.status, request, response.reason)
-        elif visit.repeatable:
-            self._cache.put(self, head, second, answer)
-        return answer, descriptor
+        elif response.etag and response.status != 206 and visit.repeatable:
+            end = end_of_head(request)
+            whole = response.headers + end + body if response.status == 200 else b""
+            kept = Kept(
+                response.etag, response.not_modified + end, whole, extent, tuple(visit.witnesses.items())
+            )
+            self._cache.put(self._key, head, request, kept)
+        linger = request.has_body or extent is not None
+        return Answer(
+            render(response, request, second) + body, request.keep_alive, linger, extent
+        ), descriptor
 
 
 def _reopen(extent: Extent) -> int | None:

@@ -5,13 +5,13 @@ from http import HTTPStatus
 import msgspec
 
 from actors.static.conditions import format_date
-from actors.static.entries import File
+from actors.static.entries import File, Version
 from actors.static.request import Request
 
+# With the first, a browser asks again every time. It then remembers no redirect either, not even a 301.
+ALWAYS = b"Cache-Control: no-cache\r\nX-Content-Type-Options: nosniff\r\n"
+
 _PHRASES = {it.value: it.phrase.encode() for it in HTTPStatus}
-_HEAD = (
-    b"HTTP/1.1 %d %s\r\nDate: %s\r\nCache-Control: no-cache\r\nX-Content-Type-Options: nosniff\r\n%s%s\r\n"
-)
 
 
 class Response(msgspec.Struct, frozen=True):
@@ -22,24 +22,58 @@ class Response(msgspec.Struct, frozen=True):
     text: bytes = b""
     file: File | None = None
     span: range = range(0)
-    # Why the request failed, for the log alone.
+    # For the log alone: why the request failed, or got something other than it asked for.
     reason: str = ""
+    # Of a file's 200 or 304: its ETag, and the headers of its 304.
+    etag: bytes = b""
+    not_modified: bytes = b""
+
+
+class Extent(msgspec.Struct, frozen=True):
+    """A part of a file that is sent from the disk."""
+
+    location: str
+    version: Version
+    span: range
+
+
+class Answer(msgspec.Struct, frozen=True, gc=False):
+    """A response that is ready to send: `data`, and then `extent`."""
+
+    data: bytes
+    keep_alive: bool
+    # The client may still be sending when the answer ends.
+    linger: bool = False
+    extent: Extent | None = None
+
+
+def describing(media_type: bytes, length: int) -> bytes:
+    return b"Content-Type: %s\r\nContent-Length: %d\r\n" % (media_type, length)
 
 
 def plain(status: int, text: str, headers: bytes = b"", reason: str = "") -> Response:
     body = text.encode()
     if status == 405:
         headers += b"Allow: GET, HEAD\r\n"
-    headers += b"Content-Type: text/plain; charset=utf-8\r\nContent-Length: %d\r\n" % len(body)
-    return Response(status, headers, body, reason=reason)
+    headers += describing(b"text/plain; charset=utf-8", len(body))
+    return Response(status, ALWAYS + headers, body, reason=reason)
+
+
+def redirect(status: int, location: bytes) -> Response:
+    return plain(status, "it is elsewhere", b"Location: %s\r\n" % location)
+
+
+def start_of_head(status: int, date: bytes) -> bytes:
+    return b"HTTP/1.1 %d %s\r\nDate: %s\r\n" % (status, _PHRASES[status], date)
+
+
+def end_of_head(request: Request) -> bytes:
+    if request.keep_alive:
+        return b"Connection: keep-alive\r\n\r\n" if request.http10 else b"\r\n"
+    return b"Connection: close\r\n\r\n"
 
 
 def render(response: Response, request: Request, second: int) -> bytes:
     """All that is sent, up to the span of a file."""
-    if request.keep_alive:
-        connection = b"Connection: keep-alive\r\n" if request.http10 else b""
-    else:
-        connection = b"Connection: close\r\n"
-    status = response.status
-    head = _HEAD % (status, _PHRASES[status], format_date(second), response.headers, connection)
+    head = start_of_head(response.status, format_date(second)) + response.headers + end_of_head(request)
     return head if request.method == b"HEAD" else head + response.text

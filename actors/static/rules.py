@@ -1,114 +1,109 @@
 """Which response a request gets. No I/O: the disk is a `Lookup`."""
 
+from msgspec.structs import replace
+
 from actors.static import paths
-from actors.static.conditions import accepts, failed_precondition, format_date, wanted_range
-from actors.static.entries import Barred, Entry, File, Folder, Lookup
+from actors.static.custom_headers import Custom, amended, headers_for
+from actors.static.entries import Barred, File, Lookup
+from actors.static.layout import HIDDEN, NOT_FOUND_PAGE, Bare, Layout, OtherSlash, other_slash
+from actors.static.limits import MAX_NAMES
+from actors.static.listing import listing
 from actors.static.media import UNKNOWN, media_type
+from actors.static.pages import is_single_page
+from actors.static.redirects import REWRITES, Redirect, matching, with_query
 from actors.static.request import ONLY_READING, Request
-from actors.static.response import Response, plain
-
-INDEX = "index.html"
-NOT_FOUND_PAGE = "404.html"
-# Codings and the suffixes of their files, the smaller first.
-CODINGS = ((b"br", ".br"), (b"gzip", ".gz"))
-
-_VARY = b"Vary: Accept-Encoding\r\n"
-# What a missing path gives depends on whether the request is a navigation.
-_VARY_MISSING = b"Vary: Accept, Accept-Encoding\r\n"
+from actors.static.response import ALWAYS, Response, describing, plain, redirect
+from actors.static.rule_files import SiteRules
+from actors.static.sending import VARY_BY_PURPOSE, send
 
 
-def respond(request: Request, site: Lookup, entry: str) -> Response:
+def respond(request: Request, site: Lookup, layout: Layout, rules: SiteRules) -> Response:
     """The response to a HEAD has its body too; the sender leaves that out."""
-    if request.method not in (b"GET", b"HEAD"):
-        return plain(405, ONLY_READING)
     path = paths.decode(request.target)
-    if path is None:
-        return _not_found(site, "a malformed path")
-    if not paths.is_public(path):
-        return _not_found(site, "a hidden or reserved name")
-
-    found = _find(site, path, entry)
-    match found:
-        case File():
-            return _send(request, site, found, _VARY)
-        case Folder():
-            # Never permanent: the browser would remember it for the next site on this port.
-            return plain(
-                307, "this is a folder", b"Location: %s\r\n" % paths.with_slash(path, request.target)
-            )
-        case Barred(reason):
-            return _not_found(site, reason)
-    if _is_route(path, request) and isinstance(page := _index(site, "", entry), File):
-        return _send(request, site, page, _VARY_MISSING)
-    return _not_found(site)
+    custom = headers_for(rules.headers, path) if rules.headers and path is not None else {}
+    exchange = _Exchange(request, site, layout, custom)
+    if request.method == b"OPTIONS" and custom.get(b"access-control-allow-origin"):
+        response = Response(204, ALWAYS)  # A browser asks first if a `fetch` has headers of its own.
+    elif request.method not in (b"GET", b"HEAD"):
+        response = plain(405, ONLY_READING)
+    elif path is None:
+        response = exchange.not_found("a malformed path")
+    else:
+        response = exchange.get(path, rules.redirects)
+    if custom and not response.etag:
+        return replace(response, headers=amended(response.headers, custom, of_a_file=False))
+    return response
 
 
-def _find(site: Lookup, path: str, entry: str) -> Entry:
-    """A `Folder` is one with an index page, asked for without its slash."""
-    if not path or path.endswith("/"):
-        page = _index(site, path, entry)
-        if page is None and isinstance(site.find(path), Folder):
-            return _no_index(entry)
-        return page
-    found = site.find(path)
-    if isinstance(found, Folder) and not isinstance(_index(site, path + "/", entry), File):
-        return _no_index(entry)
-    return found
+class _Exchange:
+    def __init__(self, request: Request, site: Lookup, layout: Layout, custom: Custom) -> None:
+        self._request = request
+        self._site = site
+        self._layout = layout
+        self._custom = custom
+
+    def get(self, path: str, redirects: list[Redirect]) -> Response:
+        place = self._layout.locate(self._site, path)
+        if redirects and place is not HIDDEN:
+            for rule, destination in matching(redirects, path, isinstance(place, File | OtherSlash)):
+                return self._follow(rule, destination)
+        match place:
+            case File():
+                return send(self._request, self._site, place, self._custom)
+            case OtherSlash():
+                return self._to_other_slash(path)
+            case Bare(folder):
+                return self._list(path, folder)
+            case Barred(reason):
+                return self.not_found(reason)
+        return self._fall_back(path)
+
+    def not_found(self, reason: str = "", page: File | None = None) -> Response:
+        found = page or self._site.find(NOT_FOUND_PAGE)
+        if not isinstance(found, File):
+            return plain(404, "not found", VARY_BY_PURPOSE, reason)
+        headers = ALWAYS + VARY_BY_PURPOSE + describing(media_type(found.path), found.size)
+        return Response(404, headers, file=found, span=range(found.size), reason=reason)
+
+    def _to_other_slash(self, path: str) -> Response:
+        return redirect(307, paths.location(other_slash(path), self._request.target))
+
+    def _follow(self, rule: Redirect, destination: bytes) -> Response:
+        if rule.status not in REWRITES:
+            return redirect(rule.status, with_query(destination, self._request.target))
+        path = paths.decode(destination.partition(b"#")[0])
+        place = None if path is None else self._layout.locate(self._site, path)
+        if path is not None and isinstance(place, OtherSlash):
+            place = self._layout.locate(self._site, other_slash(path))
+        if not isinstance(place, File):
+            return self.not_found(f"line {rule.line} of _redirects leads to no file")
+        if rule.status == 404:
+            return self.not_found(f"by line {rule.line} of _redirects", place)
+        response = send(self._request, self._site, place, self._custom)
+        return _fallen_back(response, place) if rule.catches_all and not rule.forced else response
+
+    def _list(self, path: str, folder: str) -> Response:
+        """A site that has a front page shows only what it links to."""
+        is_site = self._layout.index(self._site) is not None
+        children = None if is_site else self._site.children(folder, MAX_NAMES + 1)
+        # An empty root is a build that is under way.
+        if children is None or not (children or folder):
+            return self.not_found(f"a folder without {self._layout.index_names[0]}")
+        if path and not path.endswith("/"):
+            return self._to_other_slash(path)
+        page = listing(path, children, has_parent=bool(folder))
+        return Response(200, ALWAYS + describing(media_type(".html"), len(page)), page)
+
+    def _fall_back(self, path: str) -> Response:
+        """`logo.png` is a file even in a navigation, but `v/1.2.3` is not."""
+        if self._request.navigates and media_type(path) == UNKNOWN:
+            index = self._layout.index(self._site)
+            if isinstance(index, File) and is_single_page(self._site, index):
+                return _fallen_back(
+                    send(self._request, self._site, index, self._custom, VARY_BY_PURPOSE), index
+                )
+        return self.not_found()
 
 
-def _index(site: Lookup, folder: str, entry: str) -> File | Barred | None:
-    for name in (entry, INDEX) if entry else (INDEX,):
-        if isinstance(found := site.find(folder + name), File | Barred):
-            return found
-    return None
-
-
-def _no_index(entry: str) -> Barred:
-    return Barred(f"a folder without {entry or INDEX}")
-
-
-def _is_route(path: str, request: Request) -> bool:
-    """Only a navigation asks for HTML by name. `logo.png` is a file even then, but `v/1.2.3` is not."""
-    return media_type(path) == UNKNOWN and accepts(request.headers.get(b"accept", b""), b"text/html")
-
-
-def _not_found(site: Lookup, reason: str = "") -> Response:
-    page = site.find(NOT_FOUND_PAGE)
-    if not isinstance(page, File):
-        return plain(404, "not found", _VARY_MISSING, reason)
-    headers = b"Content-Type: %s\r\nContent-Length: %d\r\n" % (media_type(NOT_FOUND_PAGE), page.size)
-    return Response(404, _VARY_MISSING + headers, file=page, span=range(page.size), reason=reason)
-
-
-def _send(request: Request, site: Lookup, source: File, vary: bytes) -> Response:
-    file, coding = _smallest_form(request, site, source)
-    current = site.validators(file)
-    headers = b"%sETag: %s\r\n" % (vary, current.etag)
-    match failed_precondition(request.headers, current):
-        case 304:
-            return Response(304, headers)
-        case 412:
-            return plain(412, "the file has changed")
-
-    status, span = 200, range(file.size)
-    part = wanted_range(request.headers, current, file.size) if request.method == b"GET" else None
-    if part is not None:
-        if not part:
-            return plain(416, "the range is outside the file", b"Content-Range: bytes */%d\r\n" % file.size)
-        status, span = 206, part
-        headers += b"Content-Range: bytes %d-%d/%d\r\n" % (part[0], part[-1], file.size)
-    if coding:
-        headers += b"Content-Encoding: %s\r\n" % coding
-    headers += b"Last-Modified: %s\r\nAccept-Ranges: bytes\r\n" % format_date(current.modified)
-    headers += b"Content-Type: %s\r\nContent-Length: %d\r\n" % (media_type(source.path), len(span))
-    return Response(status, headers, file=file, span=span)
-
-
-def _smallest_form(request: Request, site: Lookup, source: File) -> tuple[File, bytes]:
-    """A precompressed sibling and its coding, if the client takes one that is not older than the source."""
-    if accepted := request.headers.get(b"accept-encoding"):
-        for coding, suffix in CODINGS:
-            match site.find_optional(source.path + suffix):
-                case File() as sibling if sibling.mtime >= source.mtime and accepts(accepted, coding, b"*"):
-                    return sibling, coding
-    return source, b""
+def _fallen_back(response: Response, page: File) -> Response:
+    return replace(response, reason=f"no such file; fell back to {paths.readable(page.path)}")

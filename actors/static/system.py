@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 
 from actors.runtime.files import open_for_reading
-from actors.static.entries import Version
+from actors.static.entries import Version, Witnesses
 
 # Sends up to `count` bytes from `offset` of an open file, and returns how many; 0 if the file ends there.
 SendFile = Callable[[socket.socket, int, int, int], int]
@@ -27,6 +27,16 @@ def send_by_copying(sock: socket.socket, descriptor: int, offset: int, count: in
 def read_at(descriptor: int, offset: int, count: int) -> bytes:
     os.lseek(descriptor, offset, os.SEEK_SET)
     return os.read(descriptor, count)
+
+
+def unchanged(witnesses: Witnesses) -> bool:
+    try:
+        for location, version in witnesses:
+            if version_of(location) != version:
+                return False
+    except OSError:
+        return False
+    return True
 
 
 if sys.platform == "win32":

@@ -13,6 +13,8 @@ from actors.runtime.errors import Refusal
 from actors.service.logs.cleaning import MAX_LINE, MAX_UNFINISHED, LineCleaner
 from actors.static import paths, request
 from actors.static.conditions import Validators, accepts, failed_precondition, wanted_range
+from actors.static.custom_headers import amended, headers_for, parse_headers
+from actors.static.redirects import matching, parse_redirects, with_query
 from gateway import jsonrpc
 from tests.support.processes import FIXTURES
 
@@ -69,7 +71,7 @@ def _check_target(target):
     if path is not None and paths.is_public(path):
         for spelling in paths.spellings(path):
             assert (os.path.normpath(os.path.join("/root", spelling)) + "/").startswith("/root/")
-        assert not path or re.fullmatch(rb"/[!-.0-\[\]-~][!-~]*", paths.with_slash(path, target))
+        assert not path or re.fullmatch(rb"/[!-.0-\[\]-~][!-~]*", paths.location(path, target))
 
 
 def ranges(data):
@@ -88,6 +90,20 @@ def ranges(data):
     for size in (0, 1, 1000):
         if wanted := wanted_range(headers, current, size):
             assert 0 <= wanted.start < wanted.stop <= size
+
+
+def site_rules(data):
+    """The first line is a request's target, and the rest is both `_headers` and `_redirects`."""
+    target, _, content = data.partition(b"\n")
+    path = paths.decode(target) or ""
+    custom = headers_for(parse_headers(content)[0], path)
+    head = amended(b"Content-Length: 1\r\n", custom, of_a_file=True)
+    assert re.fullmatch(rb"Content-Length: 1\r\n(?:[!-9;-~]+: [^\0\r\n]*\r\n)*", head)
+    assert not re.search(rb"(?i)\n(?:content-length|transfer-encoding|connection):", head)
+    for rule, destination in matching(parse_redirects(content)[0], path, is_there=False):
+        location = with_query(destination, target)
+        assert re.fullmatch(rb"[!-\[\]-~]+", location)
+        assert not location.startswith(b"//") or rule.destination.startswith("//")
 
 
 def logs(data):
@@ -119,6 +135,10 @@ SEEDS = {
     ranges: [
         b'bytes=0-1\n"tag"\n*\nW/"tag", "b"\nSun, 06 Nov 1994 08:49:37 GMT\nSun Nov  6 08:49:37 1994',
         b"bytes=-100\nSunday, 06-Nov-94 08:49:37 GMT\n\n\n\nSun, 06 Nov 1994 08:49:37 +0100",
+    ],
+    site_rules: [
+        b"/a/b.js\n# c\n/*\n  A: b\n  Set-Cookie: c\n/:x/*.js\n  ! A\n  Content-Length: 2\nhttps://a/*\n",
+        b"/a//b%5C?q\n/a* /:splat#c 301!\n/:x/:y https://a.example/:y?b=:x # c\n/* /index.html 200\n",
     ],
     logs: ["\x1b[32m报告\x1b[0m\r\n1%\r2%\x1b[1G3%\n\x1b]8;;http://a\x1b\\a\x1b]8;;\x07\x00> ".encode()],
 }

@@ -41,6 +41,11 @@ class Site:
         file.write_bytes(content)
         return file
 
+    def write_named(self, *paths):
+        """Files that hold their own paths."""
+        for path in paths:
+            self.write(path, path.encode())
+
     def write_sparse(self, path, size):
         os.truncate(file := self.write(path, b""), size)
         return file
@@ -52,8 +57,8 @@ class Site:
         with Wire(port or self.port) as wire:
             return wire.get(target, method, **options)
 
-    def open_another(self, root, entry=""):
-        self.ask(OpenSite(self.port + 1, str(root), entry))
+    def open_another(self, root, entry="", path=""):
+        self.ask(OpenSite(self.port + 1, str(root), entry, path))
         return partial(self.get, port=self.port + 1)
 
     def ask(self, message):

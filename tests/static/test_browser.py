@@ -1,7 +1,10 @@
 """Real sites in Chromium, through `serve`."""
 
+import gzip
 import subprocess
 
+from tests.support.builds import vite_build
+from tests.support.crawl import crawl
 from tests.support.processes import require
 
 SEEK = """async ([video, second]) => {
@@ -10,6 +13,15 @@ SEEK = """async ([video, second]) => {
   video.currentTime = second;
   await next("seeked");
   return video.currentTime;
+}"""
+ISOLATION = b"/*\n  Cross-Origin-Opener-Policy: same-origin\n  Cross-Origin-Embedder-Policy: require-corp"
+GAME = b"""async function play() {
+  await WebAssembly.instantiateStreaming(fetch("g.wasm.gz"));
+  const memory = new WebAssembly.Memory({ initial: 1, maximum: 1, shared: true });
+  const worker = new Worker("worker.js");
+  worker.postMessage(memory);
+  await new Promise((resolve) => worker.addEventListener("message", resolve));
+  return new Int32Array(memory.buffer)[0];
 }"""
 
 
@@ -22,6 +34,35 @@ def test_a_built_vite_app_loads_on_a_deep_link_and_revalidates_on_reload(client,
     # Resource Timing gives 300 for a response that was revalidated, and more for one with a body.
     assert page.evaluate("performance.getEntriesByType('resource').map(it => it.transferSize)") == [300, 300]
     assert page.errors == []
+
+
+def test_every_link_of_a_vite_build_with_a_base_is_right(world, client, page):
+    folder, path, headings = vite_build(world.project / "shop")
+    url = client.service("register", kind="static", dir=str(folder), path=path)["url"]
+    assert crawl(page, url, headings) == 5
+
+
+def test_a_packed_and_threaded_game_runs_and_a_permanent_redirect_is_not_remembered(world, client, page):
+    files = {
+        "index.html": b'<link rel="icon" href="data:,"><script src="g.framework.js.gz"></script>',
+        "g.framework.js.gz": gzip.compress(GAME),
+        "g.wasm.gz": gzip.compress(b"\0asm\1\0\0\0"),
+        "worker.js": b"onmessage = (it) => postMessage(Atomics.add(new Int32Array(it.data.buffer), 0, 7))",
+        "_headers": ISOLATION,
+        "_redirects": b"/play / 301",
+    }
+    for name, content in files.items():
+        (world.project / name).write_bytes(content)
+    url = client.service("register", kind="static")["url"]
+    assert page.goto(url + "play").url == url
+    assert page.evaluate("crossOriginIsolated")
+    assert page.evaluate("play()") == 7
+    assert page.errors == []
+    for name in ("_headers", "_redirects"):
+        (world.project / name).unlink()
+    page.reload()
+    assert not page.evaluate("crossOriginIsolated")
+    assert page.goto(url + "play").url == url + "play"
 
 
 def test_a_video_seeks(world, client, page):

@@ -8,7 +8,6 @@ import socket
 import subprocess
 import sys
 import time
-import tracemalloc
 from contextlib import ExitStack
 
 import pytest
@@ -16,8 +15,6 @@ import trio
 
 from actors.runtime.supervision import background
 from actors.static import listener
-from actors.static.cache import Answer, Cache
-from actors.static.limits import CACHE_BYTES
 from actors.static.multiplexer import WRITE
 from tests.static.wire import Wire, request
 from tests.support.waiting import until
@@ -62,7 +59,7 @@ def test_running_out_of_descriptors_is_survived(client):
         )
         with Wire(service["port"]) as late:
             late.send(request())
-            reply = early.get("/?again")
+            reply = early.get("/index.html")
             assert (reply.status, reply.body) == (503, b"cannot read the file: Too many open files")
             until(lambda: "clients have to wait" in client.serve("logs", id=service["id"])["text"])
             nursery.rlimit(resource.RLIMIT_NOFILE, limits)
@@ -85,19 +82,6 @@ def test_many_connections_large_downloads_and_a_pipelining_flood_take_little_mem
         assert all(wire.get().status == 200 for wire in wires[11:])
         assert client.services()[0]["status"] == "running"
         assert client.nursery.memory_info().rss - before < 50 * MIB
-
-
-@pytest.mark.parametrize("size", [0, 30_000])
-def test_the_cache_keeps_to_its_bound(size):
-    cache, second = Cache(), int(time.time())
-    tracemalloc.start()
-    try:
-        for number in range(2 * CACHE_BYTES // (size + 1000)):
-            witness = f"/site/{number}.js", (number, size, time.time_ns(), time.time_ns())
-            cache.put("site", b"%d" % number, second, Answer(bytes(size), True, witnesses=(witness,)))
-        assert tracemalloc.get_traced_memory()[0] <= CACHE_BYTES
-    finally:
-        tracemalloc.stop()
 
 
 class Greedy:

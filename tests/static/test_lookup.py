@@ -8,9 +8,9 @@ from urllib.parse import quote
 import pytest
 
 from actors.static import paths
+from tests.static.wire import NAVIGATION
 
 HOME = b"<h1>home</h1>"
-NAVIGATION = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
 
 
 def test_web_files_have_their_types_and_may_not_be_sniffed(site):

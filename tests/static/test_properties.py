@@ -4,7 +4,6 @@ import ntpath
 import os
 import posixpath
 import socket
-import time
 from contextlib import suppress
 from urllib.parse import quote
 
@@ -13,18 +12,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from actors.static import disk, paths
-from actors.static.cache import Cache
 from actors.static.connection import Connection
 from actors.static.entries import File
-from actors.static.freshness import Issuer, is_settled
-from actors.static.hosts import Hosts
+from actors.static.freshness import Issuer
 from actors.static.limits import SMALL_FILE
 from actors.static.multiplexer import CLOSE, READ
 from actors.static.request import Heads, Rejection, parse
-from actors.static.responder import Responder
 from actors.static.system import send_file
+from tests.static.direct import new_responder, settle
 from tests.static.wire import read_reply, request
-from tests.support.waiting import until
 
 SECRET = b"\xff" * 100
 PUBLIC = {
@@ -33,12 +29,36 @@ PUBLIC = {
     "a/f": b"0123456789",
     "big": b"ab" * SMALL_FILE,
     "nil": b"",
+    "page.html": b"page",
+    "g.js.gz": b"packed",
+}
+RULES = {
+    "_headers": b"/a/*\n  X-Frame-Options: DENY\n  Content-Length: 1\n/:any\n  Content-Type: text/plain\n",
+    "_redirects": b"/to/* /:splat 200\n/go* /:splat 302\n/in/:name /a/:name?from=:name 301!\n",
 }
 SECRETS = ("outside/f", "outside/index.html", "site-2/f", "site/.env", "site/.git/f", "site/a/.env")
 LINKS = {"out": "../outside", "up": "..", "twin": "../site-2", "env": ".env", "in": "a", "a/f.br": "../.env"}
 
 names = st.sampled_from(
-    [*LINKS, *PUBLIC, "a", "f", "outside", "site", "site-2", ".env", ".git", "..", ".", "", "é", "\0", "\r\n"]
+    [
+        *LINKS,
+        *PUBLIC,
+        *RULES,
+        "a",
+        "f",
+        "outside",
+        "site",
+        "site-2",
+        ".env",
+        ".git",
+        "page",
+        "..",
+        ".",
+        "",
+        "é",
+        "\0",
+        "\r\n",
+    ]
 )
 spelled = st.one_of(
     names.map(quote),
@@ -48,7 +68,7 @@ spelled = st.one_of(
 targets = st.one_of(
     st.sampled_from(list(PUBLIC)),
     st.builds(str.join, st.sampled_from(["/", "%2f"]), st.lists(spelled, max_size=4)),
-).map("/".__add__)
+).flatmap(lambda rest: st.sampled_from(["/", "/", "/to/", "/go", "/go/", "/base/"]).map(lambda it: it + rest))
 junk = st.text(st.characters(min_codepoint=32, max_codepoint=255, exclude_characters="\x7f"), max_size=20)
 conditions = st.sampled_from(["*", '"x"', "Sun, 06 Nov 1994 08:49:37 GMT", "1 Jan 99999999999 0:0"]) | junk
 options = st.fixed_dictionaries(
@@ -70,14 +90,14 @@ thorough = settings(max_examples=300, deadline=None)
 @pytest.fixture(scope="module")
 def tree(tmp_path_factory):
     top = tmp_path_factory.mktemp("tree")
-    files = {f"site/{name}": content for name, content in PUBLIC.items()} | dict.fromkeys(SECRETS, SECRET)
+    files = {f"site/{name}": content for name, content in (PUBLIC | RULES).items()}
+    files |= dict.fromkeys(SECRETS, SECRET)
     for name, content in files.items():
         (top / name).parent.mkdir(parents=True, exist_ok=True)
         (top / name).write_bytes(content)
     for name, destination in LINKS.items():
         (top / "site" / name).symlink_to(destination)
-    changed = time.time_ns()
-    until(lambda: is_settled(File("", 0, 0, changed, changed | 1), time.time_ns()))
+    settle()
     return top / "site"
 
 
@@ -87,7 +107,7 @@ def exchange(root, chunks):
     with ours, theirs:
         ours.setblocking(False)
         theirs.setblocking(False)
-        responder = Responder(str(root), "", Hosts(None), Cache())
+        responder = new_responder(root, path="/base/")
         connection, output = Connection(theirs, responder, send_file, set(), 0), b""
         for chunk in filter(None, chunks):
             ours.sendall(chunk)

@@ -7,6 +7,8 @@ import h11
 
 from tests.support.waiting import PATIENCE
 
+NAVIGATION = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
+
 
 @dataclass
 class Reply:

@@ -1,0 +1,28 @@
+"""What the reply about a site should say of its files."""
+
+import time
+from contextlib import closing, suppress
+from itertools import islice
+
+from actors.static.disk import Visit, as_root
+from actors.static.entries import File
+from actors.static.freshness import Issuer
+from actors.static.pages import pages
+from actors.static.paths import readable
+
+MAX_NAMED = 8
+
+
+def entry_notes(directory: str, entry: str) -> tuple[str, ...]:
+    """For an `entry` that names no file."""
+    if entry:
+        with suppress(OSError), closing(Visit(as_root(directory), Issuer(), time.time_ns(), True)) as site:
+            if not isinstance(site.find(entry), File):
+                return (f"its entry {entry} is not a file of the site; {_choices(site)}",)
+    return ()
+
+
+def _choices(site: Visit) -> str:
+    found = list(islice(pages(site), MAX_NAMED + 1))
+    names = ", ".join(map(readable, found[:MAX_NAMED])) + " and more" * (len(found) > MAX_NAMED)
+    return f"its HTML files are {names}" if found else "it has no HTML file"

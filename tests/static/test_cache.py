@@ -1,0 +1,220 @@
+"""Whatever the cache answers, the parser and the disk would have answered the same."""
+
+import os
+import shutil
+import tempfile
+import time
+import tracemalloc
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from actors.desktop.tailscale import Route
+from actors.static import cache
+from actors.static.hosts import REFRESH_SECONDS
+from actors.static.limits import CACHE_SECONDS, MAX_FIELDS, SMALL_FILE
+from actors.static.request import Heads, Rejection
+from tests.static.direct import new_responder, received, settle
+from tests.static.wire import NAVIGATION, request
+
+FILES = ("index.html", "about.html", "a/index.html", "a/b/f.js", "big.js", "g.js.gz")
+TARGETS = ("/", "/about", "/a/", "/a/b/f.js", "/big.js", "/g.js.gz", "/link.js", "/shop/a/b/f.js", "/alias")
+BROWSER = b"Host: localhost\r\nAccept: */*\r\nReferer: %s\r\nAccept-Encoding: gzip, br\r\n%s\r\n"
+
+
+def write(file, content):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(content)
+
+
+def lay_out(root):
+    for name in FILES:
+        write(root / name, name.encode() * (SMALL_FILE if name == "big.js" else 1))
+    write(root / "_redirects", b"/alias /a/b/f.js 200")
+    (root / "link.js").symlink_to("a/b/f.js")
+    settle()
+    return root
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    return lay_out(tmp_path_factory.mktemp("site"))
+
+
+def from_disk(responder, head):
+    return received(responder.answer(head, insist=True))
+
+
+def test_a_page_load_and_its_reload_come_from_the_cache_although_no_request_repeats(root):
+    responder = new_responder(root, path="/shop/")
+    for target in TARGETS:
+        line = b"GET %s?%%d HTTP/1.1\r\n" % target.encode()
+        first, _ = from_disk(responder, line % 1 + BROWSER % (b"/one.js", b""))
+        assert received(responder.recall(line % 2 + BROWSER % (b"/two.js", b"")))[0] == first
+        conditions = "If-None-Match: {etag}\r\nIf-Modified-Since: {last-modified}\r\n".format_map(
+            first.headers
+        )
+        assert received(responder.recall(line % 3 + BROWSER % (b"/", conditions.encode())))[0].status == 304
+
+
+HEADERS = [
+    *(
+        f"Accept: {NAVIGATION}",
+        "Accept-Encoding: br",
+        "Connection: close",
+        "Cookie: a=b",
+        "Host: other.example",
+    ),
+    *(
+        "Referer: http://localhost/",
+        "Referer: ",
+        "Referer: a\nContent-Length: 9",
+        "referer: é",
+        " folded",
+        "",
+    ),
+    *("If-None-Match: ETAG", "if-none-match: ETAG", "If-None-Match: W/ETAG", 'If-None-Match: "x"'),
+    *("If-None-Match: *", "If-Modified-Since: DATE", "If-Modified-Since: never", "If-Unmodified-Since: DATE"),
+    *("Range: bytes=0-1", 'If-Range: "x"', 'If-Match: "x"', "Content-Length: 3", "Cache-Control: no-cache"),
+    "\r\n".join(["a: b"] * (MAX_FIELDS - 2)),
+]
+printable = st.text(st.characters(min_codepoint=32, max_codepoint=127), max_size=5)
+request_lines = st.builds(
+    "{} {}{} HTTP/{}".format,
+    st.sampled_from(["GET"] * 5 + ["HEAD"]),
+    st.sampled_from(["/a/b/f.js", "/g.js.gz", "/big.js"]),
+    st.just("") | printable.map("?".__add__),
+    st.sampled_from(["1.1"] * 5 + ["1.0"]),
+)
+header_lines = st.lists(st.sampled_from(HEADERS) | printable.map("Referer: ".__add__), max_size=3)
+
+
+@settings(max_examples=500, deadline=None)
+@given(st.lists(request_lines, min_size=2, max_size=3), header_lines, header_lines, header_lines)
+def test_a_request_is_recalled_only_if_parsing_it_would_give_the_same(root, lines, shared, some, others):
+    responder, reference = new_responder(root), new_responder(root)
+    for line in lines:
+        known = from_disk(reference, request(line.split()[1].partition("?")[0]))[0].headers
+        for extra in ([], some, others):
+            text = "\r\n".join([line, "Host: localhost", *shared, *extra, "", ""])
+            head = text.replace("ETAG", known["etag"]).replace("DATE", known["last-modified"]).encode()
+            if delivery := responder.recall(head):
+                heads = Heads()
+                heads.unread = head
+                assert heads.take() == head
+                assert received(delivery) == from_disk(reference, head)
+            elif head.index(b"\r\n\r\n") == len(head) - 4:
+                with suppress(Rejection):
+                    _, descriptor = responder.answer(head, insist=True)
+                    if descriptor is not None:
+                        os.close(descriptor)
+
+
+def overwrite(file):
+    """With its size and date put back."""
+    before = file.stat()
+    file.write_bytes(os.urandom(before.st_size))
+    os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
+def remove(place):
+    shutil.rmtree(place) if place.is_dir() and not place.is_symlink() else place.unlink()
+
+
+def move_and_link(place, to):
+    place.symlink_to(place.rename(to))
+
+
+CHANGES = {
+    "create": lambda place: write(place, b"/* /index.html 200!\n/*\n  X-New: %d" % time.time_ns()),
+    "overwrite": overwrite,
+    "remove": remove,
+    "move out": lambda place: move_and_link(place, Path(tempfile.mkdtemp(dir=top_of(place)), "it")),
+    "hide": lambda place: move_and_link(place, place.with_name(f".{time.time_ns()}")),
+    "link to what is not there yet": lambda place: place.symlink_to(top_of(place) / "site/a/later"),
+}
+PLACES = (
+    *FILES,
+    "",
+    "a",
+    "a/b",
+    "a/later",
+    "a/b/f.js.br",
+    "about",
+    "alias",
+    "shop",
+    "_headers",
+    "_redirects",
+)
+
+
+def top_of(place):
+    return next(it for it in place.parents if it.name == "top")
+
+
+@settings(max_examples=25, deadline=None)
+@given(st.lists(st.tuples(st.sampled_from(list(CHANGES)), st.sampled_from(PLACES)), min_size=3, max_size=6))
+@example([("create", it) for it in ("a/b/f.js.br", "about", "alias", "shop/x", "_headers", "_redirects")])
+@example(
+    [("create", "_headers"), *(("overwrite", it) for it in ("_headers", "a/b/f.js", "big.js", "_redirects"))]
+)
+@example([("link to what is not there yet", "_headers"), ("create", "a/later")])
+@example([("move out", ""), ("move out", "a/b"), ("hide", "a")])
+def test_no_change_to_the_disk_leaves_a_wrong_answer_in_the_cache(changes):
+    with tempfile.TemporaryDirectory() as directory:
+        root = lay_out(Path(directory, "top", "site"))
+        responder = new_responder(root, path="/shop/")
+        for change, name in changes:
+            heads = [request(it, accept_encoding="br") for it in TARGETS]
+            for head in heads.copy():
+                etag = from_disk(responder, head)[0].headers.get("etag", '"none"')
+                heads.append(head[:-2] + f"If-None-Match: {etag}\r\n\r\n".encode())
+            with suppress(OSError):  # An earlier change may have made this one impossible.
+                CHANGES[change](root / name)
+            recalled = {head: received(delivery) for head in heads if (delivery := responder.recall(head))}
+            settle()
+            reference = new_responder(root, path="/shop/")
+            for head in heads:
+                expected = from_disk(reference, head)
+                assert recalled.get(head, expected) == expected == from_disk(responder, head)
+
+
+def test_a_forced_reload_and_an_old_answer_go_to_the_disk(root, monkeypatch):
+    responder, forced = new_responder(root), request(cache_control="no-cache")
+    for head in (request(), forced):
+        assert responder.recall(head) is None
+        from_disk(responder, head)
+    assert responder.recall(request()) and not responder.recall(forced)
+    later = time.time() + CACHE_SECONDS + 1
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert responder.recall(request()) is None
+
+
+def test_a_name_that_is_no_longer_published_gets_nothing_from_the_cache(site):
+    site.routes = (Route(site.port, "box.tail1.ts.net", "https://box.tail1.ts.net"),)
+    assert {site.get(host="box.tail1.ts.net").status for _ in range(3)} == {200}
+    site.routes = ()
+    site.skip(REFRESH_SECONDS)
+    assert site.get(host="box.tail1.ts.net").status == 403
+
+
+@pytest.mark.parametrize(("size", "cookie"), [(0, 0), (SMALL_FILE, 0), (0, 10_000)])
+def test_the_cache_keeps_to_its_bound(tmp_path, monkeypatch, size, cookie):
+    monkeypatch.setattr(cache, "CACHE_BYTES", bound := 500_000)
+    write(tmp_path / "a/b/c/d/f.js", bytes(size))
+    settle()
+    responder, most = new_responder(tmp_path), 0
+    tracemalloc.start()
+    try:
+        for number in range(1, 500):
+            head = request("/" * number + "a/b/c/d/f.js", cookie=str(number) + "c" * cookie)
+            responder.recall(head)
+            responder.answer(head, insist=True)
+            assert responder.recall(head)
+            most = max(most, tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+    assert bound / 10 < most <= bound + 2 * SMALL_FILE

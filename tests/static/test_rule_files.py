@@ -1,0 +1,227 @@
+"""`_headers` and `_redirects`, as Netlify's and Cloudflare's users write them."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from actors.static.custom_headers import headers_for, parse_headers
+from actors.static.limits import MAX_RULE_BYTES, MAX_RULE_LINES
+from actors.static.patterns import Pattern
+from actors.static.redirects import parse_redirects
+from tests.fuzz import targets
+from tests.static.wire import NAVIGATION
+
+HEADERS = """\
+# For threads
+/*
+  Cross-Origin-Opener-Policy: same-origin
+  X-Robots-Tag: noindex
+
+/api/:version/*  # The mocks
+  Access-Control-Allow-Origin: *
+  Content-Type: application/json
+  cross-origin-opener-policy: same-origin
+  X-Robots-Tag: nosnippet
+/*.jpg
+  ! X-Robots-Tag
+  ! X-Content-Type-Options
+"""
+REDIRECTS = """\
+/old            /new/#top     301   # Moved
+/blog/:year/:slug  /posts/:slug?year=:year
+/news/*         https://example.com/:splat  308
+/café           /menü
+/docs           /docs/
+/api/*          /mocks/:splat.json  200
+/shut/*         /shut.html    404
+/kept.txt       /new/
+/forced.txt     /new/         200!
+"""
+
+
+def test_every_block_that_matches_adds_its_headers(site):
+    site.write("_headers", HEADERS.encode())
+    site.write_named("api/v1/users", "img/a.jpg")
+    home, api, image = (site.get(it).headers for it in ("/", "/api/v1/users?a", "/img/a.jpg"))
+    assert {it["cross-origin-opener-policy"] for it in (home, api, image)} == {"same-origin"}
+    assert [it.get("x-robots-tag") for it in (home, api, image)] == ["noindex", "noindex, nosnippet", None]
+    assert (api["content-type"], api["access-control-allow-origin"]) == ("application/json", "*")
+    assert "access-control-allow-origin" not in home and "x-content-type-options" not in image
+
+
+def test_cors_holds_for_a_304_a_404_and_a_preflight(site):
+    site.write("_headers", HEADERS.encode())
+    site.write_named("api/v1/users")
+    etag = site.get("/api/v1/users").headers["etag"]
+    replies = (
+        site.get("/api/v1/users", if_none_match=etag),
+        site.get("/api/v1/x"),
+        site.get("/api/v1/x", "OPTIONS"),
+    )
+    assert [it.status for it in replies] == [304, 404, 204]
+    assert {it.headers["access-control-allow-origin"] for it in replies} == {"*"}
+    assert replies[1].headers["content-type"].startswith("text/plain")
+    assert site.get("/", "OPTIONS").status == 405
+
+
+def test_a_header_that_is_taken_out_of_the_file_leaves_the_browsers_copy_too(site):
+    file = site.write("_headers", HEADERS.encode())
+    etag = site.get("/").headers["etag"]
+    file.unlink()
+    reply = site.get("/", if_none_match=etag)
+    assert reply.status == 200 and "x-robots-tag" not in reply.headers
+
+
+def test_a_file_whose_coding_the_site_states_is_not_swapped_for_a_sibling(site):
+    site.write("_headers", b"/*.unityweb\n  Content-Encoding: gzip")
+    site.write_named("g.unityweb", "g.unityweb.br")
+    reply = site.get("/g.unityweb", accept_encoding="br, gzip")
+    assert (reply.body, reply.headers["content-encoding"]) == (b"g.unityweb", "gzip")
+
+
+def test_cookies_are_not_joined():
+    blocks, _ = parse_headers(b"/*\n Set-Cookie: a=1\n Set-Cookie: b=2")
+    assert headers_for(blocks, "") == {b"set-cookie": b"Set-Cookie: a=1\r\nSet-Cookie: b=2\r\n"}
+
+
+def test_a_bad_header_is_named_and_skipped_and_a_bad_path_takes_its_block_along(site):
+    lines = [
+        *("X-Early: 1", "/*", "Content-Length: 1", "Transfer-Encoding: chunked", "Cache-Control: max-age=99"),
+        *("Basic-Auth: ada:secret", "X-Odd: a\0b", "X-Frame-Options DENY", "X-Good: 1"),
+        *("https://shop.pages.dev/*", "X-Theirs: 1", "/*", "assets/*", "X-Assets: 1", "/*/*", "X-Stars: 1"),
+    ]
+    site.write("_headers", "\n".join(lines).encode())
+    reply = site.get("/")
+    assert [it for it in reply.headers if it.startswith("x-")] == ["x-content-type-options", "x-good"]
+    assert (reply.body, reply.headers["cache-control"]) == (b"<h1>home</h1>", "no-cache")
+    site.get("/index.html")
+    logged = site.failures()
+    assert [it.split(",")[1] for it in logged] == [f" line {it}" for it in (1, 3, 4, 5, 6, 7, 8, 10, 13, 15)]
+    assert (
+        logged[1]
+        == "_headers, line 3, is skipped: Content-Length cannot be changed: the server frames responses"
+    )
+    assert not any("secret" in it or "×" in it for it in logged)
+
+
+def test_the_first_rule_that_matches_redirects_or_rewrites(site):
+    site.write("_redirects", REDIRECTS.encode())
+    site.write_named("new/index.html", "mocks/a b.json", "shut.html", "kept.txt", "forced.txt")
+    for target, expected in {
+        "/old?a=1": (301, "/new/?a=1#top"),
+        "/old/": (301, "/new/#top"),
+        "/blog/2024/a%20b%3F?x": (302, "/posts/a%20b%3F?year=2024"),
+        "/news/a/b/": (308, "https://example.com/a/b/"),
+        "/news": (308, "https://example.com/"),
+        "/caf%C3%A9": (302, "/men%C3%BC"),
+        "/docs": (302, "/docs/"),
+        "/docs/": (404, "not found"),
+        "/api/a%20b": (200, "mocks/a b.json"),
+        "/api/none": (404, "not found"),
+        "/shut/a": (404, "shut.html"),
+        "/kept.txt": (200, "kept.txt"),
+        "/forced.txt": (200, "new/index.html"),
+        "/blog/2024": (404, "not found"),
+        "/_redirects": (404, "not found"),
+    }.items():
+        reply = site.get(target)
+        assert (target, reply.status, reply.headers.get("location") or reply.body.decode()) == (
+            target,
+            *expected,
+        )
+    assert "404 GET /api/none (line 6 of _redirects leads to no file)" in site.failures()
+
+
+def test_the_usual_rule_for_an_app_falls_back_even_among_several_pages(site):
+    site.write_named("404.html", "about.html", ".env")
+    site.write("_redirects", b"/*    /index.html   200")
+    replies = [site.get(it, accept=NAVIGATION) for it in ("/cart", "/about", "/.env")]
+    assert [it.body for it in replies] == [b"<h1>home</h1>", b"about.html", b"404.html"]
+    assert site.failures()[0] == "200 GET /cart (no such file; fell back to index.html)"
+
+
+def test_a_redirect_that_is_not_supported_says_why():
+    for line, why in {
+        "/api/* https://example.com/:splat 200": "does not proxy",
+        "/api/* //example.com/ 200!": "does not proxy",
+        "/store id=:id /blog/:id 301": "conditions",
+        "/ /us 302 Country=us": "conditions",
+        "https://a.example/* /b": "must begin with a path",
+        "/a?b=1 /c": "query",
+        "/a": "write it as",
+        "/a b": "destination",
+        "/a javascript:alert(1)": "destination",
+        "/a /b 500": "status",
+        "/:a/:a /b": "once",
+        "/a /" + "b" * 1000: "longer",
+    }.items():
+        rules, [(number, said)] = parse_redirects(f"/x /y\n\n{line}\n/y /z".encode())
+        assert (len(rules), number, why in said) == (2, 3, True), line
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("ending", ["\r\n", "\r", " \t\n"])
+def test_the_files_work_as_any_editor_saves_them(encoding, ending):
+    def read(headers, redirects):
+        (blocks, bad_headers), (rules, bad_redirects) = parse_headers(headers), parse_redirects(redirects)
+        assert bad_headers == bad_redirects == []
+        return headers_for(blocks, "api/v1/a.jpg"), [(it.line, it.destination, it.status) for it in rules]
+
+    saved = (it.replace("\n", ending).replace("  ", "\t\xa0").encode(encoding) for it in (HEADERS, REDIRECTS))
+    assert read(*saved) == read(HEADERS.encode(), REDIRECTS.encode())
+
+
+def test_a_file_that_is_too_large_or_outside_the_site_is_not_read(site, tmp_path):
+    (tmp_path / "other").write_text("/* /elsewhere 302!")
+    (site.root / "_redirects").symlink_to(tmp_path / "other")
+    site.write_sparse("_headers", MAX_RULE_BYTES + 1)
+    assert site.get("/").status == 200
+    assert site.failures() == (
+        "_headers is not read: it is larger than 512 KiB",
+        "_redirects is not read: a link that leads out of the site",
+    )
+
+
+def test_rules_past_the_limit_are_named():
+    rules, [(number, why)] = parse_redirects(b"/a /b\n" * (MAX_RULE_LINES + 5))
+    assert (len(rules), number, "only 5,000 lines" in why) == (MAX_RULE_LINES, MAX_RULE_LINES + 1, True)
+
+
+segments = st.lists(st.sampled_from(["a", "b", "a.b", "+"]), max_size=4)
+
+
+@given(segments, st.sets(st.integers(0, 3)), st.booleans(), segments, st.booleans())
+def test_a_pattern_matches_segment_by_segment(wanted, wild, splat, asked, slash):
+    source = [f":n{at}" if at in wild else it for at, it in enumerate(wanted)]
+    found = Pattern("/" + "/".join(source + ["*"] * splat)).match(
+        "/".join(asked) + "/" * (slash and bool(asked))
+    )
+    fits = len(asked) == len(source) or (splat and len(asked) > len(source))
+    if fits and all(it[0] == ":" or it == name for it, name in zip(source, asked, strict=False)):
+        assert found.pop(":splat", "").removesuffix("/") == "/".join(asked[len(source) :])
+        assert found == {it: name for it, name in zip(source, asked, strict=False) if it[0] == ":"}
+    else:
+        assert found is None
+
+
+words = st.sampled_from(
+    [
+        *"/*: \n\r\0#?!%\\é",
+        "/a",
+        "/*",
+        ":x",
+        ":splat",
+        "//",
+        " 200",
+        " 301",
+        "\n A: ",
+        "\n Connection: ",
+        "%0d%0a",
+    ]
+)
+
+
+@given(st.lists(words).map("".join))
+def test_no_rule_breaks_a_response_or_lets_a_request_choose_a_host(text):
+    targets.site_rules(f"/a/b\n/*\n{text}".encode())
+    targets.site_rules(f"/a/%5C/x\n/a* /{text}".encode())
