@@ -2,21 +2,25 @@
 
 A page load hardly ever repeats a request, but its requests differ only in the target, the `Referer` and the
 conditions. What is left of a head without those is its *shape*. A shape is parsed once; after that, the
-shape and the path select an answer, and a `stat` for each witness shows that it is still right.
+shape and the path select an answer, and a `stat` of the file and of each witness shows that it is still
+right. Requests that were waiting together share the `stat`s of the witnesses.
 """
 
+import os
 import re
 import time
+from contextlib import suppress
 
 import msgspec
 
+from actors.runtime.files import open_for_reading
 from actors.static.conditions import format_date
-from actors.static.entries import Witnesses
+from actors.static.entries import Version, Witnesses
 from actors.static.hosts import Hosts, is_loopback
 from actors.static.limits import CACHE_BYTES, CACHE_SECONDS, MAX_FIELDS
 from actors.static.request import Request
-from actors.static.response import Answer, Extent, start_of_head
-from actors.static.system import unchanged
+from actors.static.response import Answer, start_of_head
+from actors.static.system import unchanged, version_of
 
 # These two match only what the parser would take. Anything else stays in the shape, and so is parsed.
 _LINE = re.compile(rb'GET (/[!"$->@-~]*+)(?:\?[!"$-~]*+)? HTTP/1\.1(?=\r\n)')
@@ -24,26 +28,39 @@ _VARYING = re.compile(rb"\r\n(?:Referer: [ -~]*+|(If-(?:None-Match|Modified-Sinc
 _MAX_VARYING = 3
 # A request with one of these may get something other than the whole file or a 304.
 _UNUSUAL = frozenset({b"range", b"if-match", b"if-unmodified-since"})
-# What Python spends on an entry and on a witness, beside their bytes.
-_OVERHEAD, _WITNESS_OVERHEAD = 512, 400
+# What Python spends on a record, beside the bytes of its texts. A character of a path takes up to four.
+_OVERHEAD = 500
 
 
 class Kept(msgspec.Struct, frozen=True, gc=False):
-    """A file's two answers, each from after its `Date`. `whole` is empty if only the 304 has been made."""
+    """A file, and its two answers from after their `Date`."""
 
-    etag: bytes
+    location: str
+    version: Version
+    # The line of a request whose client has this very version.
+    condition: bytes
     not_modified: bytes
+    # Empty if only the 304 has been made. A large file follows it from the disk.
     whole: bytes
-    extent: Extent | None
-    witnesses: Witnesses
+    is_large: bool
 
 
 class _Shape(msgspec.Struct, frozen=True, gc=False):
-    # All that a file's answer depends on, beside the path.
+    # All that a file's answer depends on, beside the site and the path.
     variant: bytes
     keep_alive: bool
     # Only if it is not loopback's: such a name is allowed for as long as it is published.
     host: str | None
+
+
+class _Way:
+    """The folders and rule files that have led to some files."""
+
+    __slots__ = ("checked_at", "witnesses")
+
+    def __init__(self, witnesses: Witnesses) -> None:
+        self.witnesses = witnesses
+        self.checked_at: float | None = None
 
 
 class Cache:
@@ -52,57 +69,64 @@ class Cache:
     def __init__(self, hosts: Hosts) -> None:
         self._hosts = hosts
         self._shapes: dict[bytes, _Shape] = {}
-        self._kept: dict[tuple[object, bytes, bytes], tuple[bytes, Kept]] = {}
+        self._ways: dict[Witnesses, _Way] = {}
+        self._kept: dict[tuple[object, bytes, bytes], tuple[_Way, Kept]] = {}
         self._size = 0
-        self._begun = self._second = 0.0
-        self._ok = self._not_modified = b""
+        self._begun = 0.0
         self._tick()
 
-    def get(self, site: object, head: bytes) -> Answer | None:
-        """`head` may be any bytes: only one whole, well-formed head is answered."""
+    def get(self, site: object, head: bytes, now: float) -> Answer | None:
+        """`head` was waiting at `now`. It may be any bytes: only one whole, well-formed head is answered."""
         line = _LINE.match(head)
         if line is None:
             return None
-        parts = _VARYING.split(head[line.end() :], _MAX_VARYING)
         if not 0.0 <= time.time() - self._second < 1.0:
             self._tick()
+        parts = _VARYING.split(head[line.end() :], _MAX_VARYING)
         try:
             shape = self._shapes[b"".join(parts[::2])]
-            condition, kept = self._kept[site, shape.variant, line[1]]
-        except KeyError:
+            way, kept = self._kept[site, shape.variant, line[1]]
+            if shape.host is not None and not self._hosts.allows(shape.host, insist=False):
+                return None
+            if way.checked_at != now:
+                if not unchanged(way.witnesses):
+                    return None
+                way.checked_at = now
+            conditions = parts[1::2]
+            if kept.condition in conditions:
+                data = self._not_modified + kept.not_modified
+            elif any(conditions) or not kept.whole:
+                return None
+            elif kept.is_large:
+                return _from_the_disk(self._ok + kept.whole, shape.keep_alive, kept)
+            else:
+                data = self._ok + kept.whole
+            return Answer(data, shape.keep_alive) if version_of(kept.location) == kept.version else None
+        except (KeyError, OSError):
             return None
-        if not unchanged(kept.witnesses) or not (shape.host is None or self._hosts.allows(shape.host, False)):
-            return None
-        conditions = parts[1::2]
-        if condition in conditions:
-            return Answer(self._not_modified + kept.not_modified, shape.keep_alive)
-        if any(conditions) or not kept.whole:
-            return None
-        return Answer(self._ok + kept.whole, shape.keep_alive, kept.extent is not None, kept.extent)
 
-    def put(self, site: object, head: bytes, request: Request, kept: Kept) -> None:
+    def put(self, site: object, head: bytes, request: Request, kept: Kept, witnesses: Witnesses) -> None:
         line = _LINE.match(head)
         if line is None or request.has_body:
             return
-        codings = request.headers.get(b"accept-encoding", b"")
-        variant = b"%d%d%s" % (request.keep_alive, request.navigates, codings)
-        size = 2 * (len(head) + len(kept.etag) + _OVERHEAD) + len(kept.not_modified) + len(kept.whole)
-        # A location takes up to four bytes a character.
-        self._make_room(size + sum(4 * len(location) + _WITNESS_OVERHEAD for location, _ in kept.witnesses))
-        self._kept[site, variant, line[1]] = b"If-None-Match: " + kept.etag, kept
-
-        shape = b"".join(_VARYING.split(head[line.end() :], _MAX_VARYING)[::2])
-        if shape not in self._shapes and _is_ordinary(shape, request):
-            host = None if is_loopback(request.host) else request.host
-            self._shapes[shape] = _Shape(variant, request.keep_alive, host)
-
-    def _make_room(self, size: int) -> None:
+        size = 2 * (len(head) + _OVERHEAD) + 4 * len(kept.location) + len(kept.not_modified) + len(kept.whole)
+        size += sum(4 * len(location) + _OVERHEAD for location, _ in witnesses)
         if self._size + size > CACHE_BYTES:
             self._clear()
         self._size += size
 
+        rest = b"".join(_VARYING.split(head[line.end() :], _MAX_VARYING)[::2])
+        shape = self._shapes.get(rest)
+        if shape is None:
+            codings = request.headers.get(b"accept-encoding", b"")
+            variant = b"%d%d%s" % (request.keep_alive, request.navigates, codings)
+            shape = _Shape(variant, request.keep_alive, None if is_loopback(request.host) else request.host)
+            if _is_ordinary(rest, request):
+                self._shapes[rest] = shape
+        self._kept[site, shape.variant, line[1]] = self._ways.setdefault(witnesses, _Way(witnesses)), kept
+
     def _clear(self) -> None:
-        self._shapes, self._kept, self._size, self._begun = {}, {}, 0, self._second
+        self._shapes, self._ways, self._kept, self._size, self._begun = {}, {}, {}, 0, self._second
 
     def _tick(self) -> None:
         second = int(time.time())
@@ -110,6 +134,15 @@ class Cache:
         self._ok, self._not_modified = start_of_head(200, date), start_of_head(304, date)
         if not 0.0 <= self._second - self._begun < CACHE_SECONDS:
             self._clear()
+
+
+def _from_the_disk(head: bytes, keep_alive: bool, kept: Kept) -> Answer | None:
+    descriptor = open_for_reading(kept.location)
+    with suppress(OSError):
+        if (version := version_of(descriptor)) == kept.version:
+            return Answer(head, keep_alive, True, descriptor, range(version[1]))
+    os.close(descriptor)
+    return None
 
 
 def _is_ordinary(shape: bytes, request: Request) -> bool:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from actors.static.limits import HEAD_SECONDS, IDLE_SECONDS, LINGER_SECONDS
 from actors.static.multiplexer import CLOSE, READ, WRITE, Need, Pause
 from actors.static.request import Heads, Rejection
-from actors.static.responder import Delivery, NotYet, Responder
+from actors.static.responder import NotYet, Responder
 from actors.static.response import Answer
 from actors.static.system import MORE_FOLLOWS, RESET_ON_CLOSE, SendFile
 
@@ -54,10 +54,10 @@ class Connection:
                 return CLOSE
             if self._lingering:
                 return READ
-            if not self._heads.unread and (delivery := self._responder.recall(data)):
-                return self._deliver(delivery, now)
+            if not self._heads.unread and (answer := self._responder.recall(data, now)):
+                return self._deliver(answer, now)
             self._heads.unread += data
-            return self._respond(now)
+            return self._respond(now, missed=data)
         except BlockingIOError:
             return READ if self._answer is None else WRITE
         except OSError:
@@ -82,7 +82,7 @@ class Connection:
             late = Rejection(408, f"the request took more than {HEAD_SECONDS:g} s to arrive")
             self.socket.send(self._responder.reject(late, self._heads.unread).data)
 
-    def _respond(self, now: float) -> Need:
+    def _respond(self, now: float, missed: bytes = b"") -> Need:
         head, insist = self._postponed, self._postponed is not None
         self._postponed, self._backlog = None, False
         try:
@@ -92,17 +92,18 @@ class Connection:
                     self._head_began, self.deadline = True, now + HEAD_SECONDS
                 return READ
             self._head_began = False
-            delivery = self._responder.recall(head) or self._responder.answer(head, insist)
+            recalled = None if head == missed else self._responder.recall(head, now)
+            answer = recalled or self._responder.answer(head, insist)
         except NotYet as delay:
             self._postponed, self._backlog, self.deadline = head, True, now + IDLE_SECONDS
             return Pause(delay.wait, WRITE)
         except Rejection as rejection:
-            delivery = self._responder.reject(rejection, head or self._heads.unread), None
-        return self._deliver(delivery, now)
+            answer = self._responder.reject(rejection, head or self._heads.unread)
+        return self._deliver(answer, now)
 
-    def _deliver(self, delivery: Delivery, now: float) -> Need:
-        answer, self._file = delivery
-        self._answer, self._unsent, self._offset = answer, answer.data, 0
+    def _deliver(self, answer: Answer, now: float) -> Need:
+        self._answer, self._unsent = answer, answer.data
+        self._file, self._offset = answer.descriptor, 0
         return self._send(answer, now)
 
     def _send(self, answer: Answer, now: float) -> Need:
@@ -112,8 +113,8 @@ class Connection:
             self._unsent = self._unsent[sent:]
             if self._unsent:
                 return WRITE
-        if answer.extent is not None and self._file is not None:
-            left = answer.extent.span[self._offset :]
+        if self._file is not None:
+            left = answer.span[self._offset :]
             sent = self._send_file(self.socket, self._file, left.start, min(len(left), TURN_BYTES))
             if not sent:
                 # The file has shrunk. Only closing tells the client that the body is cut short.

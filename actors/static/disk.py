@@ -49,34 +49,18 @@ class Visit:
         self.repeatable = True
 
     def find(self, path: str) -> Entry:
-        found = self.find_exactly(path)
+        found = self._find_exactly(path)
         if found is None and not path.isascii():
             self.repeatable = False
-            return self.find_exactly(self._respell(path))
+            return self._find_exactly(self._respell(path))
         return found
 
-    def find_exactly(self, path: str) -> Entry:
-        self._witness_folders(path)
-        found: Entry = None
-        try:
-            mode = os.lstat(self._root + path).st_mode
-            if stat.S_ISLNK(mode):
-                # Where it leads can come and go unwitnessed, unless that is a file.
-                repeatable, self.repeatable = self.repeatable, False
-                mode = os.stat(self._root + path).st_mode
-                self.repeatable = repeatable and stat.S_ISREG(mode)
-            if stat.S_ISREG(mode):  # Merely opening a device or a FIFO has effects.
-                found = self._open(path)
-            else:
-                found = Folder() if stat.S_ISDIR(mode) else _NOT_A_FILE
-        except PermissionError:
-            found = Barred("permission denied")
-        except OSError as error:
-            if error.errno in _EXHAUSTED:
-                raise
-            self.repeatable &= error.errno == errno.ENOENT
-        self.repeatable &= not isinstance(found, Barred)
-        return found
+    def beside(self, file: File, suffix: str) -> File | None:
+        # Most files have none, and this is the quickest way to learn that.
+        if not os.access(self._root + file.path + suffix, os.F_OK):
+            return None
+        found = self._find_exactly(file.path + suffix)
+        return found if isinstance(found, File) else None
 
     def validators(self, file: File) -> Validators:
         if not (self._insist or is_settled(file.version, self._now)):
@@ -107,6 +91,29 @@ class Visit:
     def close(self) -> None:
         for _, descriptor in self._opened:
             os.close(descriptor)
+
+    def _find_exactly(self, path: str) -> Entry:
+        self._witness_folders(path)
+        found: Entry = None
+        try:
+            mode = os.lstat(self._root + path).st_mode
+            if stat.S_ISLNK(mode):
+                # Where it leads can come and go unwitnessed, unless that is a file.
+                repeatable, self.repeatable = self.repeatable, False
+                mode = os.stat(self._root + path).st_mode
+                self.repeatable = repeatable and stat.S_ISREG(mode)
+            if stat.S_ISREG(mode):  # Merely opening a device or a FIFO has effects.
+                found = self._open(path)
+            else:
+                found = Folder() if stat.S_ISDIR(mode) else _NOT_A_FILE
+        except PermissionError:
+            found = Barred("permission denied")
+        except OSError as error:
+            if error.errno in _EXHAUSTED:
+                raise
+            self.repeatable &= error.errno == errno.ENOENT
+        self.repeatable &= not isinstance(found, Barred)
+        return found
 
     def _open(self, path: str) -> File | Barred:
         descriptor = open_for_reading(self._root + path)

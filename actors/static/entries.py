@@ -51,7 +51,8 @@ class Lookup(Protocol):
     def find(self, path: str) -> Entry:
         """What is at a path below the root, in whichever Unicode form the disk has it."""
 
-    def find_exactly(self, path: str) -> Entry: ...
+    def beside(self, file: File, suffix: str) -> File | None:
+        """The file whose name is this one's and a suffix."""
 
     def validators(self, file: File) -> Validators: ...
 

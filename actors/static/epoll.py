@@ -31,7 +31,8 @@ class EpollMultiplexer:
         self._waiting = trio.CancelScope()
 
     def add(self, endpoint: Endpoint, now: float) -> None:
-        self._arrange(endpoint, endpoint.advance(now), now)
+        # Not with `now`, which is that of a round in which this endpoint was not ready.
+        self._arrange(endpoint, endpoint.advance(trio.current_time()), now)
 
     async def run(self, first: Endpoint) -> None:
         try:
@@ -48,9 +49,9 @@ class EpollMultiplexer:
 
     async def _work(self) -> None:
         """Serve ready endpoints in rounds, until there are none."""
-        now, slice_end, watched = trio.current_time(), perf_counter() + SLICE, self._watched
+        slice_end, watched = perf_counter() + SLICE, self._watched
         while True:
-            ready = self._epoll.poll(0)
+            ready, now = self._epoll.poll(0), trio.current_time()
             for descriptor, _ in ready:
                 if descriptor in watched:
                     endpoint, needed = watched[descriptor]

@@ -32,7 +32,10 @@ class Endpoint(Protocol):
     deadline: float
 
     def advance(self, now: float) -> Need:
-        """Do a small, bounded piece of work. May be called when there is none."""
+        """Do a small, bounded piece of work. May be called when there is none.
+
+        Endpoints get the same `now` only if all of them were ready by then.
+        """
 
     def close(self, now: float) -> None: ...
 

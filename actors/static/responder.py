@@ -8,7 +8,6 @@ from functools import partial
 
 import trio
 
-from actors.runtime.files import open_for_reading
 from actors.static.cache import Cache, Kept
 from actors.static.disk import Unsettled, Visit, as_root
 from actors.static.failures import Failures
@@ -17,13 +16,10 @@ from actors.static.hosts import Hosts
 from actors.static.layout import Layout
 from actors.static.limits import SMALL_FILE
 from actors.static.request import Rejection, Request, parse
-from actors.static.response import Answer, Extent, end_of_head, plain, render
+from actors.static.response import Answer, end_of_head, plain, render
 from actors.static.rule_files import RuleFiles
 from actors.static.rules import respond
-from actors.static.system import read_at, version_of
-
-# An answer and, if it has an extent, that file's descriptor, which the receiver closes.
-Delivery = tuple[Answer, int | None]
+from actors.static.system import read_at
 
 FOREIGN_HOST = "this site answers only to localhost and to this machine's Tailscale names"
 
@@ -44,30 +40,22 @@ class Responder:
         self._cache = cache
         # Stands for the site in the cache, which outlives it.
         self._key = object()
+        # The answer to a head that was waiting at a time, if the cache has one that is still right.
+        self.recall: Callable[[bytes, float], Answer | None] = partial(cache.get, self._key)
         self._issuer = Issuer()
         self._rule_files = RuleFiles(self.failures.write)
         # So that the log names their bad lines before any request comes.
         with suppress(OSError), closing(Visit(self._root, self._issuer, time.time_ns(), True)) as visit:
             self._rule_files.current(visit)
 
-    def recall(self, head: bytes) -> Delivery | None:
-        """The answer from the cache, if that has one that is still right."""
-        answer = self._cache.get(self._key, head)
-        if answer is None:
-            return None
-        if answer.extent is None:
-            return answer, None
-        descriptor = _reopen(answer.extent)
-        return None if descriptor is None else (answer, descriptor)
-
-    def answer(self, head: bytes, insist: bool) -> Delivery:
+    def answer(self, head: bytes, insist: bool) -> Answer:
         """Raises `Rejection` or `NotYet`."""
         request = parse(head)
         allowed = self._hosts.allows(request.host, insist)
         if allowed is None:
             raise NotYet(self._hosts.refresh)
         if not allowed:
-            return self._refuse(request, 403, FOREIGN_HOST), None
+            return self._refuse(request, 403, FOREIGN_HOST)
         now = time.time_ns()
         visit = Visit(self._root, self._issuer, now, insist)
         try:
@@ -75,7 +63,7 @@ class Responder:
         except Unsettled:
             raise NotYet(partial(trio.sleep, TICK / SECOND)) from None
         except OSError as error:
-            return self._refuse(request, 503, f"cannot read the file: {error.strerror}"), None
+            return self._refuse(request, 503, f"cannot read the file: {error.strerror}")
         finally:
             visit.close()
 
@@ -92,38 +80,23 @@ class Responder:
         data = render(plain(status, reason), request, int(time.time()))
         return Answer(data, request.keep_alive, request.has_body)
 
-    def _from_disk(self, head: bytes, request: Request, visit: Visit, second: int) -> Delivery:
+    def _from_disk(self, head: bytes, request: Request, visit: Visit, second: int) -> Answer:
         response = respond(request, visit, self._layout, self._rule_files.current(visit))
-        file, span, body = response.file, response.span, b""
-        extent = descriptor = None
+        file, span, body, descriptor = response.file, response.span, b"", None
         if file is not None and span and request.method != b"HEAD":
             body = read_at(visit.descriptor(file), span.start, len(span)) if len(span) <= SMALL_FILE else b""
             if len(body) != len(span):
-                body, extent = b"", Extent(self._root + file.path, file.version, span)
-                descriptor = os.dup(visit.descriptor(file))
+                body, descriptor = b"", os.dup(visit.descriptor(file))
+        is_large = descriptor is not None
 
         if response.status >= 400 or response.reason:
             self.failures.record(response.status, request, response.reason)
-        elif response.etag and response.status != 206 and visit.repeatable:
-            end = end_of_head(request)
+        elif file is not None and response.status in (200, 304) and visit.repeatable:
+            end, location = end_of_head(request), self._root + file.path
+            condition, not_modified = b"If-None-Match: " + response.etag, response.not_modified + end
             whole = response.headers + end + body if response.status == 200 else b""
-            kept = Kept(
-                response.etag, response.not_modified + end, whole, extent, tuple(visit.witnesses.items())
-            )
-            self._cache.put(self._key, head, request, kept)
-        linger = request.has_body or extent is not None
-        return Answer(
-            render(response, request, second) + body, request.keep_alive, linger, extent
-        ), descriptor
-
-
-def _reopen(extent: Extent) -> int | None:
-    try:
-        descriptor = open_for_reading(extent.location)
-    except OSError:
-        return None
-    with suppress(OSError):
-        if version_of(descriptor) == extent.version:
-            return descriptor
-    os.close(descriptor)
-    return None
+            kept = Kept(location, file.version, condition, not_modified, whole, is_large)
+            del visit.witnesses[location]
+            self._cache.put(self._key, head, request, kept, tuple(visit.witnesses.items()))
+        data = render(response, request, second) + body
+        return Answer(data, request.keep_alive, request.has_body or is_large, descriptor, span)

@@ -5,7 +5,7 @@ from http import HTTPStatus
 import msgspec
 
 from actors.static.conditions import format_date
-from actors.static.entries import File, Version
+from actors.static.entries import File
 from actors.static.request import Request
 
 # With the first, a browser asks again every time. It then remembers no redirect either, not even a 301.
@@ -29,22 +29,15 @@ class Response(msgspec.Struct, frozen=True):
     not_modified: bytes = b""
 
 
-class Extent(msgspec.Struct, frozen=True):
-    """A part of a file that is sent from the disk."""
-
-    location: str
-    version: Version
-    span: range
-
-
 class Answer(msgspec.Struct, frozen=True, gc=False):
-    """A response that is ready to send: `data`, and then `extent`."""
+    """A response that is ready to send: `data`, and then `span` of a file, which the receiver closes."""
 
     data: bytes
     keep_alive: bool
     # The client may still be sending when the answer ends.
     linger: bool = False
-    extent: Extent | None = None
+    descriptor: int | None = None
+    span: range = range(0)
 
 
 def describing(media_type: bytes, length: int) -> bytes:

@@ -35,7 +35,7 @@ def send(request: Request, site: Lookup, source: File, custom: Custom, vary: byt
     not_modified = amended(headers, custom, of_a_file=False)
     match failed_precondition(request.headers, current):
         case 304:
-            return Response(304, not_modified, etag=current.etag, not_modified=not_modified)
+            return Response(304, not_modified, file=file, etag=current.etag, not_modified=not_modified)
         case 412:
             return plain(412, "the file has changed")
 
@@ -57,8 +57,7 @@ def _smallest_form(request: Request, site: Lookup, source: File) -> tuple[File, 
     """A precompressed sibling and its coding, if the client takes one that is not older than the source."""
     if accepted := request.headers.get(b"accept-encoding"):
         for coding, suffix in CODINGS:
-            if accepts(accepted, coding, b"*"):
-                sibling = site.find_exactly(source.path + suffix)
-                if isinstance(sibling, File) and sibling.mtime >= source.mtime:
-                    return sibling, coding
+            sibling = site.beside(source, suffix)
+            if sibling and sibling.mtime >= source.mtime and accepts(accepted, coding, b"*"):
+                return sibling, coding
     return source, b""

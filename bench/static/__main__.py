@@ -46,9 +46,9 @@ class Race:
         self._cpu = defaultdict(list)
         self.memory = {server.name: 0 for server in servers}
 
-    def run_round(self, number):
-        first = number % len(self._servers)
-        for load in self._loads:
+    def run(self, load, rounds):
+        for number in range(rounds):
+            first = number % len(self._servers)
             for server in self._servers[first:] + self._servers[:first]:
                 cpu = server.cpu_seconds()
                 result = finish_wrk(start_wrk(load, server, ROUND_SECONDS))
@@ -128,9 +128,9 @@ def main():
             for load in loads:
                 check_bytes(load, server, world.project)
         race = Race(servers, loads)
-        for number in range(rounds):
-            progress(f"round {number + 1} of {rounds}")
-            race.run_round(number)
+        for load in loads:
+            progress(load.name)
+            race.run(load, rounds)
         report(race, loads)
         progress("loading a page in Chromium")
         titles = [

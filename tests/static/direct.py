@@ -22,13 +22,12 @@ def settle():
     time.sleep(1.1 * TICK / SECOND)
 
 
-def received(delivery):
+def received(answer):
     """The reply that a client would read, less the time of day, and whether the connection stays open."""
-    answer, descriptor = delivery
     data = answer.data
-    if descriptor is not None:
-        data += read_at(descriptor, answer.extent.span.start, len(answer.extent.span))
-        os.close(descriptor)
+    if answer.descriptor is not None:
+        data += read_at(answer.descriptor, answer.span.start, len(answer.span))
+        os.close(answer.descriptor)
     reply, rest = read_reply(bytes, "GET", data)
     assert reply.headers.pop("date") and not rest
     return reply, answer.keep_alive

@@ -17,6 +17,7 @@ from actors.static import cache
 from actors.static.hosts import REFRESH_SECONDS
 from actors.static.limits import CACHE_SECONDS, MAX_FIELDS, SMALL_FILE
 from actors.static.request import Heads, Rejection
+from actors.static.system import unchanged
 from tests.static.direct import new_responder, received, settle
 from tests.static.wire import NAVIGATION, request
 
@@ -44,6 +45,10 @@ def root(tmp_path_factory):
     return lay_out(tmp_path_factory.mktemp("site"))
 
 
+def recall(responder, head):
+    return responder.recall(head, time.perf_counter())
+
+
 def from_disk(responder, head):
     return received(responder.answer(head, insist=True))
 
@@ -53,11 +58,11 @@ def test_a_page_load_and_its_reload_come_from_the_cache_although_no_request_repe
     for target in TARGETS:
         line = b"GET %s?%%d HTTP/1.1\r\n" % target.encode()
         first, _ = from_disk(responder, line % 1 + BROWSER % (b"/one.js", b""))
-        assert received(responder.recall(line % 2 + BROWSER % (b"/two.js", b"")))[0] == first
+        assert received(recall(responder, line % 2 + BROWSER % (b"/two.js", b"")))[0] == first
         conditions = "If-None-Match: {etag}\r\nIf-Modified-Since: {last-modified}\r\n".format_map(
             first.headers
         )
-        assert received(responder.recall(line % 3 + BROWSER % (b"/", conditions.encode())))[0].status == 304
+        assert received(recall(responder, line % 3 + BROWSER % (b"/", conditions.encode())))[0].status == 304
 
 
 HEADERS = [
@@ -101,14 +106,14 @@ def test_a_request_is_recalled_only_if_parsing_it_would_give_the_same(root, line
         for extra in ([], some, others):
             text = "\r\n".join([line, "Host: localhost", *shared, *extra, "", ""])
             head = text.replace("ETAG", known["etag"]).replace("DATE", known["last-modified"]).encode()
-            if delivery := responder.recall(head):
+            if answer := recall(responder, head):
                 heads = Heads()
                 heads.unread = head
                 assert heads.take() == head
-                assert received(delivery) == from_disk(reference, head)
+                assert received(answer) == from_disk(reference, head)
             elif head.index(b"\r\n\r\n") == len(head) - 4:
                 with suppress(Rejection):
-                    _, descriptor = responder.answer(head, insist=True)
+                    descriptor = responder.answer(head, insist=True).descriptor
                     if descriptor is not None:
                         os.close(descriptor)
 
@@ -174,7 +179,7 @@ def test_no_change_to_the_disk_leaves_a_wrong_answer_in_the_cache(changes):
                 heads.append(head[:-2] + f"If-None-Match: {etag}\r\n\r\n".encode())
             with suppress(OSError):  # An earlier change may have made this one impossible.
                 CHANGES[change](root / name)
-            recalled = {head: received(delivery) for head in heads if (delivery := responder.recall(head))}
+            recalled = {head: received(answer) for head in heads if (answer := recall(responder, head))}
             settle()
             reference = new_responder(root, path="/shop/")
             for head in heads:
@@ -182,15 +187,34 @@ def test_no_change_to_the_disk_leaves_a_wrong_answer_in_the_cache(changes):
                 assert recalled.get(head, expected) == expected == from_disk(responder, head)
 
 
+def test_a_request_shares_no_check_with_one_that_was_answered_before_it_came(site, monkeypatch):
+    """In the midst of the server's work come new rules, and then requests on an old and a new connection."""
+    old, followers = site.connect(), []
+
+    def check_then_edit(witnesses):
+        verdict = unchanged(witnesses)
+        if not followers:
+            site.write("_redirects", b"/ /moved 302!")
+            followers.extend(it.send(request()) for it in (old, site.connect()))
+        return verdict
+
+    settle()
+    assert old.get().status == 200
+    monkeypatch.setattr(cache, "unchanged", check_then_edit)
+    monkeypatch.setattr("actors.static.epoll.SLICE", 60)
+    assert site.get().status == 200
+    assert [it.reply().status for it in followers] == [302, 302]
+
+
 def test_a_forced_reload_and_an_old_answer_go_to_the_disk(root, monkeypatch):
     responder, forced = new_responder(root), request(cache_control="no-cache")
     for head in (request(), forced):
-        assert responder.recall(head) is None
+        assert recall(responder, head) is None
         from_disk(responder, head)
-    assert responder.recall(request()) and not responder.recall(forced)
+    assert recall(responder, request()) and not recall(responder, forced)
     later = time.time() + CACHE_SECONDS + 1
     monkeypatch.setattr(time, "time", lambda: later)
-    assert responder.recall(request()) is None
+    assert recall(responder, request()) is None
 
 
 def test_a_name_that_is_no_longer_published_gets_nothing_from_the_cache(site):
@@ -211,9 +235,9 @@ def test_the_cache_keeps_to_its_bound(tmp_path, monkeypatch, size, cookie):
     try:
         for number in range(1, 500):
             head = request("/" * number + "a/b/c/d/f.js", cookie=str(number) + "c" * cookie)
-            responder.recall(head)
+            recall(responder, head)
             responder.answer(head, insist=True)
-            assert responder.recall(head)
+            assert recall(responder, head)
             most = max(most, tracemalloc.get_traced_memory()[0])
     finally:
         tracemalloc.stop()

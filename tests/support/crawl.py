@@ -26,6 +26,7 @@ def crawl(page, start, headings):
         arrived(source)
         for link in sorted(set(page.evaluate(LINKS)) - {source}):
             page.goto(source)
+            arrived(source)
             page.evaluate(CLICK, link)
             arrived(link)
             page.reload()
