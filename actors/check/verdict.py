@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from actors.check.actor import Check
 from actors.check.browser.running import Browser
 from actors.check.faults import described, distinct, logged_faults
+from actors.check.last_verdict import record_verdict
 from actors.check.probing import Findings, chosen_path, own_path, probe
 from actors.check.settling import Settled, settle
 from actors.check.subject import Subject
@@ -71,6 +72,7 @@ async def check(wish: Check, snapshot: Snapshot, read: Read, browser: Browser, s
         notes=notes,
     )
     service = replace(main.service, log=None, log_times=None, log_unfinished=False)
+    record_verdict(settings, service, verdict)
     return Listing((service,), snapshot.problem, check=verdict)
 
 

@@ -9,11 +9,13 @@ import trio
 
 from actors.desktop.places import Place, openers
 from actors.process.tree import NOT_INHERITED
-from actors.runtime.errors import Refusal
+from actors.runtime.errors import Cause, Refusal
 from actors.sandbox.programs import NEUTRAL_DIRECTORY, find_program, not_found, trusted_environment
 
 # An opener that fails does so at once. One that is still there after this long has become the browser.
 VERDICT_PATIENCE = 2.0
+
+CANNOT_OPEN = Cause("cannot-open", "could not open: {place} ({detail})")
 
 _REAPER = Path(__file__).with_name("reaper.py")
 
@@ -30,7 +32,7 @@ async def show(place: Place, reapers: trio.Nursery) -> None:
                 return
         except OSError as error:
             cause = f"{name}: {error.strerror}"
-    raise Refusal(f"could not open: {place.address} ({cause})")
+    raise Refusal(CANNOT_OPEN(place=place.address, detail=cause))
 
 
 async def _start(program: str, arguments: list[str], reapers: trio.Nursery) -> int:

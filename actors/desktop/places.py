@@ -12,9 +12,11 @@ from urllib.parse import quote
 
 import msgspec
 
-from actors.runtime.errors import Refusal
+from actors.runtime.errors import Cause, Refusal
 
 Target = Literal["dir", "file", "url"]
+
+NOT_FOUND = Cause("file-missing", "not found: {file}")
 
 _SHOW_ITEMS = (
     "dbus-send",
@@ -42,7 +44,7 @@ def place_of(target: Target, url: str, directory: str, entry: str) -> Place:
     if target == "file":
         path = os.path.normpath(os.path.join(path, (entry or "index.html").lstrip("/")))
     if not (os.path.isdir if target == "dir" else os.path.exists)(path):
-        raise Refusal(f"not found: {path}")
+        raise Refusal(NOT_FOUND(file=path))
     return Place(target, path)
 
 

@@ -27,6 +27,7 @@ from actors.fleet.messages import (
     SetAutoStart,
     Start,
     Stop,
+    Up,
 )
 from actors.fleet.reach import if_elsewhere
 from actors.fleet.remote import PEER_PATIENCE, RemoteServices
@@ -113,6 +114,9 @@ class _Fleet:
                 return service.noting(*if_elsewhere(row, key, cwd))
             case Stop():
                 return await stopping.stop(self, message)
+            case Up():
+                await self.read()
+                return await self._starter.start_together(message)
             case Down():
                 return await stopping.down(self, message)
             case Remove():

@@ -13,19 +13,33 @@ from actors.fleet.messages import Register, Start
 from actors.fleet.reach import Reach, if_elsewhere
 from actors.fleet.views import DONE, OUTDATED, Service
 from actors.peers.discovery import NoNursery
-from actors.registry.actor import Put
-from actors.registry.projects import are_neighbours, project_of
+from actors.registry.actor import EXISTS, Put
+from actors.registry.projects import are_neighbours, project_of, projects_of
 from actors.registry.rows import MAX_NAME, Definition, Row, check_well_formed, tidy_name
 from actors.registry.snapshot import NoSuchService, Snapshot
-from actors.runtime.errors import Refusal
+from actors.runtime.errors import Cause, Refusal
 from actors.service.env_file import env_file_of
 from actors.service.failed_start import FailedStart
 
 RESTARTED = "restarted with the new settings"
 UNSTARTED = f"saved, but not started: {NoNursery()}"
 
+AFTER_UNKNOWN = Cause(
+    "after-unknown", "after names {name}, and there is no such service; nothing is changed", "after"
+)
+NO_ENV_FILE = Cause("env-file-missing", "its envFile {file} does not exist; nothing is changed", "envFile")
+NAME_TAKEN = Cause(
+    "name-taken", "its project has a {name} ({id}) already; edit that, or give another name", "name"
+)
+
+
+class SavedButFailed(Refusal):
+    """The row is as it was asked for, and its start has failed."""
+
 
 async def register(reach: Reach, wish: Register) -> Service:
+    if wish.distinct:
+        _check_distinct(await reach.read(), wish)
     target, notes = await _target(reach, wish)
     if target and wish.start is not False:
         await _check_survivable(reach, target, wish.definition)
@@ -41,7 +55,7 @@ async def register(reach: Reach, wish: Register) -> Service:
         notes += await _port_advice(row, None)
         notes += ["the edit is saved"] if before and before != row else []
         cause, *log = str(refusal).split("\n")
-        raise Refusal("\n".join((cause, *(f"note: {it}" for it in notes), *log))) from None
+        raise SavedButFailed("\n".join((cause, *(f"note: {it}" for it in notes), *log))) from None
     return service.noting(*notes, *await _port_advice(row, service))
 
 
@@ -68,6 +82,20 @@ async def renew(reach: Reach, row: Row, before: Row | None, state: Service, orde
     return await reach.start(replace(order, restart=True))
 
 
+def _check_distinct(snapshot: Snapshot, wish: Register) -> None:
+    definition = wish.definition.cleaned()
+    before = snapshot.find(wish.key, wish.cwd) if wish.key else None
+    row = definition.applied_to(before) if before else definition.new_row()
+    others = [it for it in snapshot.rows.values() if it is not before and it.id not in snapshot.faults]
+    if before is None and (twin := next(filter(definition.defines, others), None)):
+        raise Refusal(EXISTS(name=twin.name, id=twin.id))
+    if before is None or (before.name, before.dir) != (row.name, row.dir):
+        projects = projects_of({it.dir for it in (row, *others)})
+        for other in others:
+            if (other.name, projects[other.dir]) == (row.name, projects[row.dir]):
+                raise Refusal(NAME_TAKEN(name=other.name, id=other.id))
+
+
 async def _check_survivable(reach: Reach, row: Row, definition: Definition) -> None:
     """A slip that is sure to fail the start must not take down what works."""
     if not (definition.after or definition.env_file) or not (await reach.views(row))[0].alive:
@@ -76,9 +104,9 @@ async def _check_survivable(reach: Reach, row: Row, definition: Definition) -> N
     check_well_formed(edited)
     for name in edited.after:
         if snapshot.prerequisite(edited, name) is None:
-            raise Refusal(f"after names {name}, and there is no such service; nothing is changed")
+            raise Refusal(AFTER_UNKNOWN(name=name))
     if edited.env_file and not os.path.exists(path := env_file_of(edited)):
-        raise Refusal(f"its envFile {path} does not exist; nothing is changed")
+        raise Refusal(NO_ENV_FILE(file=path))
 
 
 async def last_start_failed(reach: Reach, row: Row) -> bool:

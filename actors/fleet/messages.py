@@ -26,6 +26,7 @@ class Register(Request[Service], frozen=True):
     """Save a definition, then start it as `Start` does. If that fails, the row stays.
 
     With a `key` it edits that row. If `start` is None, a service that is stopped stays so.
+    If `distinct`, it is refused where it would mean another row, or take a name that its project has.
     """
 
     definition: Definition
@@ -34,6 +35,7 @@ class Register(Request[Service], frozen=True):
     key: str = ""
     restart: bool = False
     cwd: str = ""
+    distinct: bool = False
 
 
 class Dev(Request[Development], frozen=True):
@@ -72,11 +74,19 @@ class Stop(Request[Service], frozen=True):
     cwd: str = ""
 
 
+class Up(Request[dict[str, str]], frozen=True):
+    """Start these services together. Answered with the cause for each that has failed."""
+
+    ids: tuple[str, ...]
+    wait: float = DEFAULT_WAIT
+
+
 class Down(Request[Listing], frozen=True):
-    """Stop the services of the project that holds `dir`."""
+    """Stop the services of the project that holds `dir`, or else those with these `ids`."""
 
     dir: str
     cwd: str = ""
+    ids: tuple[str, ...] = ()
 
 
 class Remove(Request[Removal | None], frozen=True):
@@ -133,6 +143,7 @@ FleetMessage = (
     | Dev
     | Start
     | Stop
+    | Up
     | Down
     | Remove
     | SetAutoStart

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import msgspec
 import trio
 
-from actors.fleet.messages import Cede, Start, Stop
+from actors.fleet.messages import Cede, Start, Stop, Up
 from actors.fleet.remote import PEER_PATIENCE, RemoteServices
 from actors.fleet.roster import Roster
 from actors.fleet.views import DONE, Service
@@ -15,7 +15,8 @@ from actors.peers.discovery import Peer
 from actors.peers.wire import ask_peer
 from actors.registry.actor import Put
 from actors.registry.rows import Definition, Row
-from actors.runtime.errors import NoAnswer, Refusal
+from actors.runtime.clock import epoch_ms
+from actors.runtime.errors import Cause, NoAnswer, Refusal
 from actors.runtime.mailbox import LONGEST
 from actors.sandbox.policy import narrowed
 from actors.service.environment import port_variable, ports_named
@@ -31,6 +32,11 @@ HANDOVER_POLL = 0.02
 PREREQUISITE_PATIENCE = 1200.0
 # A start may come right after the edit that mends an error, before the reloader has noticed that.
 RELOADER_PATIENCE = 1.5
+
+NEEDS = Cause("needs-failed", "it needs {name}, which did not start: {detail}")
+ENDED_EARLY = Cause(
+    "ended-early", 'exited with code 0 before it answered (a task needs ready: "exit")', "ready"
+)
 
 Views = Callable[..., Awaitable[tuple[Service, ...]]]
 
@@ -55,6 +61,22 @@ class Starter:
             await self._roster.ask(row.id, Settle(patient=False), LONGEST)
         return await self._report(self._roster.snapshot.rows.get(row.id, row), wish.wait, revived)
 
+    async def start_together(self, wish: Up) -> dict[str, str]:
+        """A failure ends no other start, and dependents share one run of a task."""
+        failures: dict[str, str] = {}
+        began = epoch_ms()
+
+        async def start(key: str) -> None:
+            try:
+                await self.start(Start(self._roster.snapshot.find(key).id, wish.wait, since=began))
+            except Refusal as refusal:
+                failures[key] = str(refusal)
+
+        async with trio.open_nursery() as starts:
+            for key in wish.ids:
+                starts.start_soon(start, key)
+        return failures
+
     async def launch(self, row: Row, order: Launch) -> Phase:
         row = self._roster.snapshot.find_sound(row.id)
         if not row.port:
@@ -70,7 +92,7 @@ class Starter:
             try:
                 needed[name] = snapshot.prerequisite(row, name) or snapshot.find(name)
             except Refusal as refusal:
-                raise Refusal(f"it needs {name}, which did not start: {refusal}") from None
+                raise Refusal(NEEDS(name=name, detail=refusal)) from None
         order = Start("", PREREQUISITE_PATIENCE, limit=wish.limit, since=wish.since, needed=True)
         started = await self._start_all(needed, order)
         named = ports_named(row.cmd, *row.env.values()) - set(map(port_variable, started))
@@ -129,7 +151,7 @@ class Starter:
                 if it.status == "starting" and (it.error or not or_starting):
                     raise Refusal(it.error or f"it was not ready in {order.wait / 60:g} minutes")
             except Refusal as refusal:
-                failures.append(f"it needs {name}, which did not start: {str(refusal).splitlines()[0]}")
+                failures.append(NEEDS(name=name, detail=str(refusal).splitlines()[0]))
                 starts.cancel_scope.cancel()
 
         async with trio.open_nursery() as starts:
@@ -146,9 +168,10 @@ class Starter:
         log = (await self._roster.ask(row.id, ReadLog())).lines
         if service.status == "exited":
             lines = folded(log)[-LINES_IN_A_FAILURE:]
-            task = 'exited with code 0 before it answered (a task needs ready: "exit")'
             raise Refusal(
-                "\n".join((f"{service.error or task}; {row.name} ({row.id}) stays registered", *lines))
+                "\n".join(
+                    (f"{service.error or ENDED_EARLY()}; {row.name} ({row.id}) stays registered", *lines)
+                )
             )
         notes += [it async for it in self._hints(row, service)] if waited else []
         return msgspec.structs.replace(service.noting(*notes), log=log[-LINES_IN_A_FAILURE:])

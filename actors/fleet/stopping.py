@@ -35,8 +35,10 @@ async def remove(reach: Reach, wish: Remove) -> Removal | None:
 
 async def down(reach: Reach, wish: Down) -> Listing:
     """In waves, so that no service loses what it needs while it is shutting down."""
-    project, snapshot = project_at(wish.dir, wish.cwd), await reach.read()
-    rows = snapshot.rows_of(project)
+    project, snapshot = None if wish.ids else project_at(wish.dir, wish.cwd), await reach.read()
+    rows = (
+        snapshot.rows_of(project) if project else [it for it in snapshot.rows.values() if it.id in wish.ids]
+    )
     waiting = {row.id: {it.id for it in snapshot.dependents(row)} for row in rows}
     stopped: dict[str, Service] = {}
     failures: list[str] = []
@@ -56,7 +58,7 @@ async def down(reach: Reach, wish: Down) -> Listing:
                 stops.start_soon(halt, snapshot.rows[service_id])
     if failures:
         raise Refusal("\n".join(failures))
-    notes = () if rows else (f"the project {project.directory} has no services",)
+    notes = (f"the project {project.directory} has no services",) if project and not rows else ()
     return Listing(tuple(stopped[row.id] for row in rows), snapshot.problem, notes)
 
 

@@ -9,6 +9,7 @@ from actors.peers.discovery import Owner
 from actors.registry.rows import Kind, Row
 from actors.registry.snapshot import Snapshot
 from actors.runtime.clock import epoch_ms
+from actors.runtime.errors import Cause
 from actors.sandbox.policy import Policy
 from actors.service.states import Phase, Status
 from actors.service.vitals import Address, State, Vitals
@@ -20,6 +21,11 @@ if TYPE_CHECKING:  # They would load trio and logging, which `dsh-nursery list` 
 
 DONE = "done"
 OUTDATED = "the old settings still run; restart applies the new ones"
+NARROWED = Cause(
+    "sandbox-narrowed",
+    "a confined session started it, so it runs in that sandbox ({policy}); "
+    "for its own wider rights the user can restart it from the panel or a terminal",
+)
 
 
 class Service(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
@@ -184,7 +190,4 @@ def view(
 
 def _narrowing(row: Row, state: State) -> Iterator[str]:
     if state.narrowed_to and row.kind == "spawned":
-        yield (
-            f"a confined session started it, so it runs in that sandbox ({state.narrowed_to}); "
-            "for its own wider rights the user can restart it from the panel or a terminal"
-        )
+        yield NARROWED(policy=state.narrowed_to)

@@ -60,7 +60,7 @@ def edited_fields(row: Row) -> list[str]:
 def _match(services: Sequence[FoundService], now: Situation) -> dict[str, Row]:
     """The surest evidence first, so that no service takes a row that is more clearly another's."""
     tests: tuple[Callable[[FoundService, Row], bool], ...] = (
-        lambda it, row: _origin(it, now.root).is_same(row.found),
+        lambda it, row: origin_of(it, now.root).is_same(row.found),
         lambda it, row: it.name == row.name and same_job(it, row.dir, row.cmd),
         lambda it, row: (it.dir, it.cmd) == (row.dir, row.cmd),
         lambda it, row: same_job(it, row.dir, row.cmd),
@@ -74,7 +74,7 @@ def _match(services: Sequence[FoundService], now: Situation) -> dict[str, Row]:
     return matched
 
 
-def _origin(service: FoundService, root: str) -> Origin:
+def origin_of(service: FoundService, root: str) -> Origin:
     fields = Definition(**{it: getattr(service, it) for it in _FIELDS})
     stored = replace(
         fields,
@@ -85,7 +85,7 @@ def _origin(service: FoundService, root: str) -> Origin:
 
 
 def _change(service: FoundService, row: Row | None, now: Situation) -> Change:
-    origin = _origin(service, now.root)
+    origin = origin_of(service, now.root)
     values: dict[str, Any] = {it: getattr(origin.fields, it) for it in _FIELDS}
     kept = [
         it

@@ -12,11 +12,13 @@ from actors.registry.rows import Definition, Origin, Row, check_runnable, check_
 from actors.registry.snapshot import Snapshot
 from actors.registry.store import Store
 from actors.runtime.clock import epoch_ms
-from actors.runtime.errors import Refusal
+from actors.runtime.errors import Cause, Refusal
 from actors.runtime.mailbox import Mailbox, Request
 from actors.runtime.supervision import background, supervise
 
 AWAY_POLL = 0.05
+
+EXISTS = Cause("exists", "{name} ({id}) is that very service already; use it, or remove it first")
 
 
 class Outcome(msgspec.Struct, frozen=True):
@@ -146,7 +148,7 @@ def _planned(message: Put | Delete, snapshot: Snapshot) -> tuple[Row | None, Row
         check_runnable(row)
     twins = (it for it in sound if it.id != row.id and identity(it) == identity(row))
     if before and not found and identity(row) != identity(before) and (twin := next(twins, None)):
-        raise Refusal(f"{twin.name} ({twin.id}) is that very service already; use it, or remove it first")
+        raise Refusal(EXISTS(name=twin.name, id=twin.id))
     if before and not row.same_service(before):
         row = msgspec.structs.replace(row, edited_at=max(epoch_ms(), before.edited_at + 1))
     if before is None or (row.after, row.name, row.dir) != (before.after, before.name, before.dir):

@@ -14,7 +14,7 @@ import msgspec
 from actors.registry.rows import Row, absolute, check_well_formed, default_name
 from actors.registry.snapshot import Snapshot
 from actors.registry.spelling import meant
-from actors.runtime.errors import Refusal
+from actors.runtime.errors import Cause, Refusal
 
 # Some 40,000 ordinary rows.
 MAX_BYTES = 16 << 20
@@ -32,6 +32,9 @@ OPTIONAL_KEYS = (
     "found",
 )
 _KEYS = frozenset(Row.__struct_encode_fields__)
+
+INVALID_JSON = Cause("registry-syntax", "invalid JSON at line {line}, column {column}: {slip}")
+INVALID_ROW = Cause("row-invalid", "row {number} of services.json is invalid: {detail}")
 
 
 class Document:
@@ -79,7 +82,7 @@ def _parse(text: bytes) -> dict[str, Any]:
     try:
         parsed = json.loads(text, object_pairs_hook=_unique_keys, parse_float=_finite, parse_constant=_finite)
     except json.JSONDecodeError as error:
-        raise Refusal(f"invalid JSON at line {error.lineno}, column {error.colno}: {_slip(error)}") from None
+        raise Refusal(INVALID_JSON(line=error.lineno, column=error.colno, slip=_slip(error))) from None
     except UnicodeDecodeError as error:
         line = text.count(b"\n", 0, error.start) + 1
         raise Refusal(f"line {line} is not valid {error.encoding.upper()}; save it as UTF-8") from None
@@ -134,7 +137,7 @@ def _read_rows(entries: list[Any]) -> Snapshot:
             row = _salvage(entry)
             while not row.id or row.id in rows:
                 row = msgspec.structs.replace(row, id=f"{row.id or 'row'}#{number}")
-            faults[row.id] = f"row {number} of services.json is invalid: {cause}"
+            faults[row.id] = INVALID_ROW(number=number, detail=cause)
             doubts[row.id] = tuple(_misspelt(entry)) if isinstance(entry, dict) else ()
         rows[row.id] = row
     return Snapshot(rows, faults, doubts)

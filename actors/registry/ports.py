@@ -12,7 +12,7 @@ from typing import assert_never
 import msgspec
 import trio
 
-from actors.runtime.errors import Refusal
+from actors.runtime.errors import Cause, Refusal
 from actors.runtime.mailbox import Mailbox, Reply, Request
 
 # A stranger on any of these would answer in our place, or make the service's own bind fail. Each needs
@@ -25,6 +25,12 @@ ADDRESSES = (
 )
 # On Windows "access denied" means held exclusively, or in a range that Hyper-V or WSL has reserved.
 TAKEN = (errno.EADDRINUSE, errno.EACCES) if sys.platform == "win32" else (errno.EADDRINUSE,)
+
+NO_FREE_PORT = Cause(
+    "no-free-port", "no free port in {low}-{high}; remove a service, or widen DSH_NURSERY_PORTS"
+)
+PORT_TAKEN = Cause("port-held", "port {port} is taken by {holder}; stop it, or remove and register again")
+UNKNOWN_HOLDER = "another program"
 
 logger = logging.getLogger(__name__)
 
@@ -85,7 +91,7 @@ class PortPool:
             if port not in held and is_free(port):
                 return port
         low, high = self._ports[0], self._ports[-1]
-        raise Refusal(f"no free port in {low}-{high}; remove a service, or widen DSH_NURSERY_PORTS")
+        raise Refusal(NO_FREE_PORT(low=low, high=high))
 
     def release(self, ports: tuple[int, ...]) -> None:
         history = [port for port in self._read_history() if port not in ports]
@@ -123,7 +129,7 @@ def is_free(port: int, addresses: Iterable[tuple[socket.AddressFamily, str]] = A
 
 async def _refuse_taken(port: int, reply: Reply) -> None:
     owner = await trio.to_thread.run_sync(_describe_owner, port, abandon_on_cancel=True)
-    reply.refuse(Refusal(f"port {port} is taken by {owner}; stop it, or remove and register again"))
+    reply.refuse(Refusal(PORT_TAKEN(port=port, holder=owner)))
 
 
 def _describe_owner(port: int) -> str:
@@ -135,4 +141,4 @@ def _describe_owner(port: int) -> str:
         if found == port:
             with suppress(psutil.Error):
                 return f"{psutil.Process(pid).name()} (pid {pid})"
-    return "another program"
+    return UNKNOWN_HOLDER

@@ -7,11 +7,13 @@ import msgspec
 
 from actors.registry.document import MAX_BYTES, Document
 from actors.registry.snapshot import Snapshot
-from actors.runtime.errors import Refusal, Shortage, expected
+from actors.runtime.errors import Cause, Refusal, Shortage, expected
 from actors.runtime.files import open_for_reading
 
 # While an editor saves, the file is missing or empty. Only one that stays so for this long is meant to be.
 AWAY_PATIENCE = 3.0
+
+UNUSABLE = Cause("registry-unusable", "cannot use {file}: {detail}. It is left as it is until you mend it")
 
 
 class Away(Refusal):
@@ -53,9 +55,7 @@ class Reader:
             if isinstance(shortage := expected(error), Shortage):
                 raise Shortage(f"cannot read {self._path} now: {shortage}") from None
             cause = error.strerror if isinstance(error, OSError) else error
-            raise Refusal(
-                f"cannot use {self._path}: {cause}. It is left as it is until you mend it"
-            ) from None
+            raise Refusal(UNUSABLE(file=self._path, detail=cause)) from None
         if self.away:
             raise Away("it keeps being moved away")
         return self._document

@@ -10,7 +10,7 @@ import msgspec
 
 from actors.registry.projects import Project
 from actors.runtime.clock import epoch_ms
-from actors.runtime.errors import Refusal
+from actors.runtime.errors import Cause, Refusal
 from actors.sandbox.policy import Policy
 from actors.sandbox.secrets import unmasked
 
@@ -24,6 +24,18 @@ Kind = Literal["spawned", "static"]
 
 _IDENTITY = ("kind", "dir", "cmd", "port", "sandbox")
 _READY = re.compile(r"|port|start|exit|log:\s*\S.*|http:/(?!/).*")
+
+DIR_REQUIRED = Cause("dir-required", "dir is required", "dir")
+DIR_MISSING = Cause("dir-missing", "directory does not exist: {dir}", "dir")
+DIR_IS_FILE = Cause("dir-is-file", "{file} is a file; give its directory {advice}", "dir")
+CMD_REQUIRED = Cause(
+    "cmd-required", "a spawned service needs a start command: give cmd, or use kind static", "cmd"
+)
+PATH_RELATIVE = Cause("path-relative", "path must start with /", "path")
+PATH_CLIMBS = Cause("path-climbs", "path must not contain ..", "path")
+READY_INVALID = Cause(
+    "ready-invalid", "ready is {ready}; it must be port, start, exit, log:TEXT or http:/path", "ready"
+)
 
 
 class Row(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
@@ -116,7 +128,7 @@ class Definition(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit
 
     def new_row(self, port: int = 0) -> Row:
         if not self.dir:
-            raise Refusal("dir is required")
+            raise Refusal(DIR_REQUIRED())
         now = epoch_ms()
         blank = Row(id=_new_id(now), name=default_name(self.dir), dir=self.dir, port=port, created_at=now)
         return self.applied_to(blank)
@@ -179,11 +191,11 @@ def check_well_formed(row: Row) -> None:
     except UnicodeEncodeError as error:
         raise Refusal(f"{error.object!a} is not valid Unicode") from None
     if row.path and not row.path.startswith("/"):
-        raise Refusal("path must start with /")
+        raise Refusal(PATH_RELATIVE())
     if ".." in row.path:
-        raise Refusal("path must not contain ..")
+        raise Refusal(PATH_CLIMBS())
     if not _READY.fullmatch(row.ready):
-        raise Refusal(f"ready is {row.ready!r}; it must be port, start, exit, log:TEXT or http:/path")
+        raise Refusal(READY_INVALID(ready=repr(row.ready)))
     texts = {"cmd": row.cmd, "entry": row.entry, "name": row.name, "path": row.path, "envFile": row.env_file}
     for field, text in texts.items():
         if "\0" in text:
@@ -197,12 +209,12 @@ def check_well_formed(row: Row) -> None:
 
 def check_runnable(row: Row) -> None:
     if row.kind == "spawned" and not row.cmd:
-        raise Refusal("a spawned service needs a start command: give cmd, or use kind static")
+        raise Refusal(CMD_REQUIRED())
     if os.path.isfile(row.dir):
         entry = f", and {os.path.basename(row.dir)} as entry" if row.kind == "static" else ""
-        raise Refusal(f"{row.dir} is a file; give its directory {os.path.dirname(row.dir)} as dir{entry}")
+        raise Refusal(DIR_IS_FILE(file=row.dir, advice=f"{os.path.dirname(row.dir)} as dir{entry}"))
     if not os.path.isdir(row.dir):
-        raise Refusal(f"directory does not exist: {row.dir}")
+        raise Refusal(DIR_MISSING(dir=row.dir))
 
 
 def _new_id(now: int) -> str:

@@ -10,7 +10,10 @@ import msgspec
 
 from actors.registry.projects import Project, are_neighbours, project_at, project_of
 from actors.registry.rows import MAX_NAME, Row, tidy_name
-from actors.runtime.errors import Refusal
+from actors.runtime.errors import Cause, Refusal
+
+NO_SUCH_SERVICE = Cause("no-such-service", "no such service: {key}; list shows the ids and names")
+CYCLE = Cause("after-cycle", "after forms a cycle: {cycle}", "after")
 
 
 class NoSuchService(Refusal):
@@ -39,7 +42,7 @@ class Snapshot(msgspec.Struct, frozen=True):
         if row is None and self.problem:
             raise Refusal(self.problem)
         if row is None:
-            raise NoSuchService(f"no such service: {key}; list shows the ids and names")
+            raise NoSuchService(NO_SUCH_SERVICE(key=key))
         return row
 
     def find_sound(self, key: str) -> Row:
@@ -74,7 +77,7 @@ class Snapshot(msgspec.Struct, frozen=True):
             TopologicalSorter(needs).prepare()
         except CycleError as error:
             cycle = " -> ".join(self.rows[step].name for step in reversed(error.args[1]))
-            raise Refusal(f"after forms a cycle: {cycle}") from None
+            raise Refusal(CYCLE(cycle=cycle)) from None
         return needs
 
     def dependents(self, needed: Row) -> list[Row]:

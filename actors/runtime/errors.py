@@ -2,10 +2,26 @@
 
 import errno
 import os
+from typing import NamedTuple
 
 
 class Refusal(Exception):
     """A request cannot be met. The message says what happened and what to do next."""
+
+
+class Cause(NamedTuple):
+    """The wording of a common message, and a code by which the panel puts it in a person's words.
+
+    A message travels as text, also from nurseries of other versions, and is known again by this wording.
+    `field` is the one of a definition that would mend it.
+    """
+
+    code: str
+    wording: str
+    field: str = ""
+
+    def __call__(self, **values: object) -> str:
+        return self.wording.format(**values)
 
 
 class NoAnswer(Refusal):

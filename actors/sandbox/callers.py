@@ -11,7 +11,12 @@ from actors.sandbox.policy import Policy
 
 # That token lies in a file, which a sandboxed command can read. So nothing here introduces a command,
 # changes a policy or opens something on the desktop.
-LIMITED_TOKEN_MAY = frozenset({"list", "logs", "events", "start", "stop", "restart", "down", "restarts"})
+LIMITED_TOKEN_MAY = frozenset(
+    {"list", "logs", "events", "start", "stop", "restart", "up", "down", "restarts"}
+)
+
+# No command gets to see these fields, so a change of them in the panel leaves a row its policy.
+HARMLESS_FIELDS = frozenset({"path", "auto_start", "keep_alive", "on_demand", "inject", "wake", "wake_on"})
 
 
 def confinement_of(session: Policy | None, *, hosted: bool) -> Policy | None:

@@ -16,7 +16,7 @@ import msgspec
 
 from actors.host.messages import Host, HostMessage, HostRequest, NoHost
 from actors.process.tree import Command
-from actors.runtime.errors import Refusal
+from actors.runtime.errors import Cause, Refusal
 from actors.runtime.mailbox import Mailbox
 from actors.sandbox.policy import Policy
 from actors.sandbox.programs import NEUTRAL_DIRECTORY, find_program, not_found
@@ -30,6 +30,18 @@ _CARRIER = "DSH_NURSERY_CARRIED"
 _WINDOWS_ENTRY = Path(__file__).with_name("windows_entry.py")
 # A denial that matters is among a failing command's last words.
 _LINES_SEARCHED = 30
+
+DENIED = Cause(
+    "sandbox-denied",
+    "its sandbox ({policy}) seems to have denied a write; "
+    "write elsewhere, or ask the user for a wider permission mode and register it again",
+)
+NEEDS_DSH = Cause(
+    "sandbox-needs-dsh",
+    "it was registered in DSH's {mode} sandbox, which only DSH can provide; "
+    "start it there, or remove it and register it here to run it without one",
+)
+UNAVAILABLE = Cause("sandbox-unavailable", "DSH cannot provide its {mode} sandbox: {detail}")
 
 
 class Wrapping(msgspec.Struct, frozen=True, rename="camel"):
@@ -55,10 +67,7 @@ class Confined:
         last_words = "\n".join(log[-_LINES_SEARCHED:]).lower()
         if not any(signature in last_words for signature in self.denial_signatures):
             return None
-        return (
-            f"its sandbox ({self.policy}) seems to have denied a write; "
-            "write elsewhere, or ask the user for a wider permission mode and register it again"
-        )
+        return DENIED(policy=self.policy)
 
 
 def permitted_variables(
@@ -80,12 +89,9 @@ async def confine(command: Command, policy: Policy, host: Mailbox[HostMessage]) 
     try:
         wrapping = await host.ask(Confine(entry, policy))
     except NoHost:
-        raise Refusal(
-            f"it was registered in DSH's {policy.mode} sandbox, which only DSH can provide; "
-            "start it there, or remove it and register it here to run it without one"
-        ) from None
+        raise Refusal(NEEDS_DSH(mode=policy.mode)) from None
     except Refusal as refusal:
-        raise Refusal(f"DSH cannot provide its {policy.mode} sandbox: {refusal}") from None
+        raise Refusal(UNAVAILABLE(mode=policy.mode, detail=refusal)) from None
     launcher = [word for word in wrapping.argv[: -len(entry)] if word != _ENDS_WITH_FIRST_PROCESS]
     if not launcher or wrapping.argv[-len(entry) :] != entry:
         raise Refusal("DSH did not put the command behind a sandbox launcher, so it was not run")

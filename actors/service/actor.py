@@ -13,6 +13,7 @@ import trio
 
 from actors.registry.rows import Row
 from actors.runtime.clock import epoch_ms
+from actors.runtime.errors import Cause
 from actors.runtime.mailbox import Mailbox, Reply
 from actors.runtime.supervision import Budget, GaveUp, background, restart_on_crash
 from actors.service.diagnosis import LINES_SEARCHED
@@ -37,6 +38,8 @@ from actors.service.vitals import State
 
 # The pause before the first retry. It doubles with each further one that the budget still counts.
 FIRST_BACKOFF = 0.25
+
+KEEPS_CRASHING = Cause("keeps-crashing", "{end}; keepAlive gave up after {budget}")
 
 
 async def service(inbox: Mailbox[ServiceMessage], row: Callable[[], Row], facilities: Facilities) -> None:
@@ -207,7 +210,7 @@ class _Supervisor:
             return Event.END
         attempt = self._budget.spend()
         if attempt is None:
-            self._error = f"{ended.error}; keepAlive gave up after {self._budget}"
+            self._error = KEEPS_CRASHING(end=ended.error, budget=self._budget)
             return Event.END
         self._backoff = FIRST_BACKOFF * 2 ** (attempt - 1)
         self._error = f"{ended.error}; starting it again in {self._backoff:g} s"

@@ -5,6 +5,7 @@ from contextlib import suppress
 import trio
 
 from actors.process.tree import Tree
+from actors.runtime.errors import Cause
 from actors.service.logs.cleaning import LineCleaner
 from actors.service.readiness import Readiness
 from actors.service.vitals import Address
@@ -15,6 +16,10 @@ SURVIVAL = 0.3
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 2.0
 # A dev server may compile the page first.
 REQUEST_PATIENCE = 60.0
+
+AWAITS_LINE = Cause("awaits-line", "waiting for a line with {text}")
+AWAITS_ANSWER = Cause("awaits-answer", "waiting for {path} to answer below 400")
+AWAITS_EXIT = Cause("awaits-exit", "waiting for it to exit")
 
 
 class Condition:
@@ -34,9 +39,9 @@ class Condition:
     def awaited(self) -> tuple[str, ...]:
         """What to say of a command that is not ready yet."""
         notes = {
-            "log": f"waiting for a line with {self._argument.strip()!r}",
-            "http": f"waiting for {self._argument} to answer below 400{self._last_answer}",
-            "exit": "waiting for it to exit",
+            "log": AWAITS_LINE(text=repr(self._argument.strip())),
+            "http": AWAITS_ANSWER(path=self._argument) + self._last_answer,
+            "exit": AWAITS_EXIT(),
         }
         return (notes[self._kind],) if self._kind in notes else ()
 

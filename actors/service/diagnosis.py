@@ -8,11 +8,16 @@ from pathlib import Path
 
 from actors.process.tree import Ending
 from actors.registry.projects import project_of
+from actors.runtime.errors import Cause
 from actors.service.messages import Ended
 
 COMMAND_NOT_FOUND = 127
 # An error that matters is among a command's last words, before at most a stack trace.
 LINES_SEARCHED = 60
+
+EXITED = Cause("exit-code", "exited with code {code}")
+KILLED = Cause("killed", "killed by signal {signal} ({meaning})")
+NO_COMMAND = Cause("command-not-found", f"exited with code {COMMAND_NOT_FOUND}: {{detail}}", "cmd")
 
 _NOT_FOUND = re.compile(r"([\w.+-]+): (?:command )?not found$")
 _PROGRAM_FOLDERS = (".venv/bin", "venv/bin", "node_modules/.bin")
@@ -36,12 +41,12 @@ def explain(ending: Ending, directory: str, lines: Sequence[str]) -> Ended:
         case 0:
             return Ended(0)
         case code if code < 0:
-            return Ended(128 - code, f"killed by signal {-code} ({signal.strsignal(-code)})", crashed=True)
+            return Ended(128 - code, KILLED(signal=-code, meaning=signal.strsignal(-code)), crashed=True)
         case code if code == COMMAND_NOT_FOUND and (missing := [it for it in lines if "not found" in it]):
             hints = dict.fromkeys(hint for line in missing for hint in _where_to_find(line, directory))
-            return Ended(code, "; ".join((f"exited with code {code}: {missing[-1]}", *hints)), crashed=True)
+            return Ended(code, "; ".join((NO_COMMAND(detail=missing[-1]), *hints)), crashed=True)
         case code:
-            return Ended(code, f"exited with code {code}", crashed=True)
+            return Ended(code, EXITED(code=code), crashed=True)
 
 
 def last_error(lines: Sequence[str]) -> str | None:

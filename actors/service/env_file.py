@@ -10,7 +10,7 @@ import trio
 from actors.process.shell import shell_command
 from actors.process.tree import Command, Containment
 from actors.registry.rows import Row
-from actors.runtime.errors import Refusal
+from actors.runtime.errors import Cause, Refusal
 
 # No system lets a command have much more in its environment.
 MAX_BYTES = 1 << 20
@@ -18,6 +18,8 @@ MAX_BYTES = 1 << 20
 PATIENCE = 60.0
 
 _PRINT = 'type "%NURSERY_ENV_FILE%"' if sys.platform == "win32" else 'exec cat -- "$NURSERY_ENV_FILE"'
+
+UNREADABLE = Cause("env-file-unreadable", "cannot read its envFile {file}: {detail}", "envFile")
 
 
 def env_file_of(row: Row) -> str:
@@ -46,7 +48,7 @@ async def read_env_file(path: str, command: Command, containment: Containment) -
     if len(content) > MAX_BYTES:
         cause = f"it is larger than {MAX_BYTES >> 20} MiB"
     if cause:
-        raise Refusal(f"cannot read its envFile {path}: {cause}")
+        raise Refusal(UNREADABLE(file=path, detail=cause))
     return bytes(content)
 
 

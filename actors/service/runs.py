@@ -14,7 +14,7 @@ from actors.process.shell import shell_command
 from actors.process.tree import Command, Containment, Tree, Usage
 from actors.registry.ports import CheckFree, PortMessage
 from actors.registry.rows import Row, check_runnable
-from actors.runtime.errors import ActorCrashed, NoAnswer
+from actors.runtime.errors import ActorCrashed, Cause, NoAnswer
 from actors.runtime.events import Stream
 from actors.runtime.mailbox import LONGEST, Mailbox
 from actors.runtime.supervision import background
@@ -37,6 +37,8 @@ from actors.static.messages import CloseSite, NextFailures, OpenSite, StaticMess
 STUCK_AFTER = 2.0
 # CPU time is counted in ticks of 10 ms, so a shorter span would give noise.
 MIN_CPU_SPAN = 1.0
+
+AWAITS_OTHERS = Cause("awaits-others", "waiting for {names}")
 
 
 @dataclass(frozen=True)
@@ -94,7 +96,7 @@ class Run:
 
     async def vitals(self) -> Vitals:
         if self._body is None:
-            return Vitals(notes=(f"waiting for {', '.join(self.row.after)}",) if self.row.after else ())
+            return Vitals(notes=(AWAITS_OTHERS(names=", ".join(self.row.after)),) if self.row.after else ())
         vitals = await self._body.vitals(self.ready)
         return msgspec.structs.replace(vitals, notes=vitals.notes + self._notes)
 

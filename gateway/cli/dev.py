@@ -1,6 +1,5 @@
 """`dsh-nursery dev`: a project's services in the foreground, with the terminal as their host."""
 
-import os
 import sys
 
 import trio
@@ -17,13 +16,10 @@ from actors.runtime.clock import epoch_ms
 from actors.runtime.errors import Refusal
 from actors.runtime.mailbox import LONGEST
 from actors.runtime.supervision import background
-from gateway.cli.foreground import panel_url, write
+from gateway.cli.foreground import LINGER, is_ours, panel_url, write
 from gateway.cli.merged_log import MergedLog
 from gateway.cli.output import RED, YELLOW, Exit, complain, inert, working_directory
 from gateway.cli.table import table
-
-# Whoever has stopped the last service still needs an answer, and `down` goes on to the finished tasks.
-LINGER = 1.5
 
 
 def print_found(directory: str, names: list[str]) -> None:
@@ -98,7 +94,7 @@ class _Screen:
         async with self._turn:
             self._summarised = True
             shown = [it for it in started.listing.services if it.id in self._names]
-            elsewhere = any(it.owner and not _is_ours(it) for it in shown)
+            elsewhere = any(it.owner and not is_ours(it) for it in shown)
             files = ", ".join(dict.fromkeys(it.found_by for it in shown))
             lines = ["", inert(f"From {files} in {started.root}")]
             lines += table(shown, ("UP", "MEMORY", "DIRECTORY", *["OWNER"] * (not elsewhere)))
@@ -110,7 +106,7 @@ class _Screen:
             await write(self._log.close() + "".join(f"{it}\n" for it in lines))
 
     def runs_here(self) -> bool:
-        return any(it.alive and _is_ours(it) for it in self.services.values())
+        return any(it.alive and is_ours(it) for it in self.services.values())
 
     async def wait_idle(self) -> None:
         async with self._turn:
@@ -139,7 +135,3 @@ class _Screen:
         ):
             output.append(self._log.remark(name, f"running at {now.url}" if now.url else "running"))
         return "".join(output)
-
-
-def _is_ours(service: Service) -> bool:
-    return service.owner is not None and service.owner.pid == os.getpid()

@@ -1,11 +1,20 @@
 """Writing to the terminal that is a nursery's host."""
 
+import os
 import sys
 
 import trio
 
+from actors.fleet.views import Service
 from actors.host.control import OpenControl
 from actors.root import Root
+
+# Whoever has stopped the last service still needs an answer, and `down` goes on to the finished tasks.
+LINGER = 1.5
+
+
+def is_ours(service: Service) -> bool:
+    return service.owner is not None and service.owner.pid == os.getpid()
 
 
 async def say(*lines: str) -> None:

@@ -22,11 +22,15 @@ from actors.runtime.clock import epoch_ms
 from actors.runtime.errors import Refusal
 from actors.runtime.supervision import background
 from actors.sandbox.secrets import with_envs_masked
+from actors.settings import Settings
+from gateway.http.cards import card_of
+from gateway.http.causes import explained
 from gateway.http.replies import NO_STORE
 
 # A page gains nothing from more updates than this.
 PACE = 0.1
-# Memory and CPU change without an event, and a restart's helper is another process, so these are sampled.
+# These are sampled: memory, CPU and verdicts change without an event, and a restart's helper is another
+# process.
 VITALS_PACE, RESTARTS_PACE = 2.0, 0.5
 # Proxies close a silent connection, and the panel takes a longer silence for a dead one.
 HEARTBEAT = 15.0
@@ -68,6 +72,7 @@ class EventStream(Response):
         host = await self._root.host.ask(Identify())
         return {
             "respawnedAfter": host.respawned_after if host else "",
+            "nursery": self._root.id,
             "may": self._permitted,
             "now": epoch_ms(),
             "pid": os.getpid(),
@@ -82,10 +87,11 @@ class EventStream(Response):
 
     async def _follow_state(self) -> None:
         brief = self._interest.brief
-        changes = _Counts() if brief else _Rows()
+        changes = _Counts() if brief else _Rows(self._root.settings)
         events = self._root.subscribe(PACE)
         while True:
-            sampled = not brief and any(it.pid for it in changes.listing.services)
+            listing = changes.listing
+            sampled = not brief and (listing.problem or any(it.pid for it in listing.services))
             with trio.move_on_after(VITALS_PACE if sampled else math.inf):
                 await events.wait()
             try:
@@ -144,7 +150,8 @@ class _Counts:
 
 
 class _Rows:
-    def __init__(self) -> None:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
         self.listing = Listing(())
         self._sent: dict[str, dict[str, Any]] | None = None
         self._projects: dict[str, str] = {}
@@ -152,15 +159,11 @@ class _Rows:
     def since_last(self, listing: Listing) -> object | None:
         if (directories := {it.dir for it in listing.services}) != self._projects.keys():
             self._projects = projects_of(directories)
-        # The uptime changes with every look, and follows from `startedAt`.
-        rows = {
-            it.id: msgspec.to_builtins(msgspec.structs.replace(it, uptime_ms=None))
-            | {"project": self._projects[it.dir]}
-            for it in listing.services
-        }
+        rows = {it.id: card_of(it, self._projects[it.dir], self._settings) for it in listing.services}
         before, problem = self._sent, self.listing.problem
         self._sent, self.listing = rows, listing
         changed = [row for key, row in rows.items() if before is None or before.get(key) != row]
         if before is not None and not changed and list(before) == list(rows) and problem == listing.problem:
             return None
-        return {"ids": list(rows), "changed": changed, "problem": listing.problem}
+        state = {"ids": list(rows), "changed": changed, "problem": listing.problem}
+        return {**state, "cause": explained(listing.problem)} if listing.problem else state

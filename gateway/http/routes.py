@@ -12,19 +12,33 @@ from starlette.routing import Route
 
 from actors.desktop.opening import show
 from actors.desktop.places import Target, place_of
-from actors.fleet.messages import Down, ListServices, Logs, Register, Remove, SetAutoStart, Start, Stop
-from actors.fleet.views import Removal
-from actors.registry.rows import Definition, absolute
+from actors.fleet.editing import SavedButFailed
+from actors.fleet.messages import (
+    Dev,
+    Down,
+    ListServices,
+    Logs,
+    Register,
+    Remove,
+    SetAutoStart,
+    Start,
+    Stop,
+    Up,
+)
+from actors.fleet.views import Removal, Service
+from actors.registry.rows import DIR_REQUIRED, Definition, absolute
 from actors.registry.spelling import meant
 from actors.restart.messages import Cancel, Overview
 from actors.root import Root
 from actors.runtime import mailbox
 from actors.runtime.errors import Refusal
 from actors.runtime.mailbox import LONGEST
-from actors.sandbox.callers import LIMITED_TOKEN_MAY
+from actors.sandbox.callers import HARMLESS_FIELDS, LIMITED_TOKEN_MAY
 from actors.sandbox.secrets import with_envs_masked
 from actors.sandbox.workspaces import panel_policy
+from gateway.http.causes import LIMITED, explained
 from gateway.http.events import EventStream, Interest
+from gateway.http.proposals import proposals_for
 from gateway.http.replies import failure, success
 
 # Long enough to report a taken port or a mistyped command. A slower start answers `starting`.
@@ -48,10 +62,21 @@ class _Reveal(_One):
 class _Creation(msgspec.Struct):
     id: str = ""
     start: bool | None = None
+    distinct: bool = False
 
 
 class _Project(msgspec.Struct):
-    dir: str
+    dir: str = ""
+
+    @property
+    def directory(self) -> str:
+        if not self.dir.strip():
+            raise Refusal(DIR_REQUIRED())
+        return absolute(self.dir)
+
+
+class _Several(msgspec.Struct):
+    ids: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -71,7 +96,10 @@ class Api:
             "start": _Action("POST", self._start),
             "stop": _Action("POST", self._stop),
             "restart": _Action("POST", self._restart),
+            "up": _Action("POST", self._up),
             "down": _Action("POST", self._down),
+            "find": _Action("POST", self._find),
+            "dev": _Action("POST", self._dev),
             "edit": _Action("POST", self._edit),
             "create": _Action("POST", self._create),
             "remove": _Action("POST", self._remove),
@@ -100,6 +128,8 @@ class Api:
             return _limited(name)
         try:
             answer = await action.handle(request)
+        except SavedButFailed as refusal:
+            return failure(str(refusal), saved=True)
         except Refusal as refusal:
             return failure(str(refusal))
         if isinstance(answer, Response):
@@ -144,16 +174,32 @@ class Api:
     async def _restart(self, request: Request) -> object:
         return await self._start(request, restart=True)
 
+    async def _up(self, request: Request) -> object:
+        if not (ids := _body(request, _Several).ids):
+            raise Refusal("ids is required")
+        failures = await self._ask(Up(ids, START_WAIT))
+        return {"failures": {key: explained(it) for key, it in failures.items()}}
+
     async def _down(self, request: Request) -> object:
-        if not (directory := _body(request, _Project).dir).strip():
-            raise Refusal("dir is required")
-        return await self._ask(Down(absolute(directory)))
+        ids = _body(request, _Several).ids
+        return await self._ask(Down("", ids=ids) if ids else Down(_body(request, _Project).directory))
+
+    async def _find(self, request: Request) -> object:
+        return await proposals_for(_body(request, _Project).directory)
+
+    async def _dev(self, request: Request) -> object:
+        directory, root = _body(request, _Project).directory, self._root
+        policy = await panel_policy(directory, root.host, root.settings, hosted=root.hosted)
+        done = await self._ask(Dev(directory, wait=START_WAIT, sandbox=policy))
+        failed = (it for it in done.listing.services if it.name in done.failed)
+        failures = {it.id: explained(it.error or "") for it in failed}
+        return {**msgspec.to_builtins(done.listing), "failures": failures}
 
     async def _edit(self, request: Request) -> object:
         if not (key := _body(request, _One).id):
             raise Refusal("id is required")
         fields = Definition.__struct_encode_fields__
-        for unknown in _body(request, dict[str, object]).keys() - {"id", "start", *fields}:
+        for unknown in _body(request, dict[str, object]).keys() - {*_Creation.__struct_fields__, *fields}:
             if field := meant(unknown, fields):
                 raise Refusal(f"unknown field `{unknown}`: write {field}")
         if _body(request, Definition) == Definition():
@@ -165,7 +211,7 @@ class Api:
         if wish.id and any(it.id == wish.id for it in (await self._ask(ListServices())).services):
             return await self._edit(request)
         if not (_body(request, Definition).dir or "").strip():
-            raise Refusal("dir is required")
+            raise Refusal(DIR_REQUIRED())
         return await self._register(request, "", bool(wish.start))
 
     async def _register(
@@ -174,11 +220,20 @@ class Api:
         definition, root = _body(request, Definition), self._root
         stored = await self._ask(Logs(key)) if key else None
         wanted = definition.cleaned()
-        if (wanted.kind or (stored.kind if stored else "spawned")) == "spawned":
+        if stored and root.hosted and (harmless := _if_harmless(wanted, stored)):
+            definition = msgspec.structs.replace(
+                Definition(), **{it: getattr(definition, it) for it in harmless}
+            )
+        elif (wanted.kind or (stored.kind if stored else "spawned")) == "spawned":
             directory = wanted.dir or (stored.dir if stored else "")
             policy = await panel_policy(directory, root.host, root.settings, hosted=root.hosted)
             definition = msgspec.structs.replace(definition, sandbox=policy or definition.sandbox)
-        return {"service": await self._ask(Register(definition, start, START_WAIT, key, restart))}
+        distinct = _body(request, _Creation).distinct
+        return {
+            "service": await self._ask(
+                Register(definition, start, START_WAIT, key, restart, distinct=distinct)
+            )
+        }
 
     async def _remove(self, request: Request) -> object:
         key = _body(request, _One).id
@@ -203,8 +258,15 @@ class Api:
         return await self._root.restart.ask(Cancel(), within=LONGEST)
 
 
+def _if_harmless(wanted: Definition, stored: Service) -> set[str]:
+    """The fields that an edit changes, unless one of them could bear on what the command does."""
+    given = msgspec.structs.asdict(wanted)
+    changed = {field for field, value in given.items() if value not in (None, getattr(stored, field, None))}
+    return changed if changed <= HARMLESS_FIELDS else set()
+
+
 def _limited(what: str) -> Response:
-    return failure(f"this token is limited; {what} needs the panel of DSH or of dsh-nursery up", 403)
+    return failure(LIMITED(what=what), 403)
 
 
 def _body(request: Request, kind: type[T]) -> T:

@@ -33,6 +33,7 @@ class LogFile:
         self._previous = directory / f"{stem}.log.1"
         # Its time is that of the last check: what was logged before has been reported.
         self.checked = directory / f"{stem}.checked"
+        self.verdict = directory / f"{stem}.verdict"
         self._failing = False
         self._fresh = False
         self._unwritten = bytearray()
@@ -119,7 +120,7 @@ class LogFile:
             return []
 
     def delete(self) -> None:
-        for path in (self._path, self._previous, self.checked):
+        for path in (self._path, self._previous, self.checked, self.verdict):
             with suppress(OSError):
                 path.unlink()
 

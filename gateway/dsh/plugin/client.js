@@ -69,10 +69,22 @@ window.__ModuleLoader__.load({
       lookIfWatched();
     }
 
+    /** Gives "archived" or "missing" if it cannot. DSH itself would leave the panel for an empty page. */
+    async function showSession(ctx, id, { unarchive } = {}) {
+      const workspace = ctx.get("uiWorkspace");
+      if (unarchive) await workspace.unarchiveSession(id);
+      else if (ctx.get("workspaces")?.list.getSnapshot().archivedSessionIds.includes(id)) return "archived";
+      try {
+        workspace.openSession(id);
+      } catch {
+        return "missing";
+      }
+    }
+
     function offerPanel(ctx) {
       ctx.effect(() => ctx.locale.register(ID, TEXTS));
       const t = ctx.locale.bind(ID);
-      const openSession = (id) => ctx.get("uiWorkspace").openSession(id);
+      const openSession = (id, options) => showSession(ctx, id, options);
       const row = { name: "sidebar.panellist", id: ID, order: ORDER, label: () => t("title") };
       const main = { name: "main", key: ID, locale: ID };
       ctx.slots.inject(row.name, () => ctx.slots.register(row, Icon));

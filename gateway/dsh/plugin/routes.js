@@ -13,7 +13,10 @@ const ROUTES = [
   "start",
   "stop",
   "restart",
+  "up",
   "down",
+  "find",
+  "dev",
   "edit",
   "create",
   "remove",
@@ -52,8 +55,9 @@ async function admitThen(connection, request, response, answer) {
   try {
     await answer(request, response);
   } catch (error) {
+    const failure = { error: describe(error), ...error?.explanation };
     if (response.headersSent) response.destroy();
-    else send(response, 503, "application/json", JSON.stringify({ error: describe(error) }));
+    else send(response, 503, "application/json", JSON.stringify(failure));
   }
 }
 
@@ -72,7 +76,11 @@ function rejection(connection, request) {
 async function forward(nursery, request, response) {
   const gone = new AbortController();
   response.once("close", () => gone.abort());
-  const { origin, token } = await nursery.request("control", undefined, gone.signal);
+  const { origin, token } = await nursery.request("control", undefined, gone.signal).catch((error) => {
+    const { phase, cause } = nursery.state;
+    const explanation = phase !== "running" && { code: `nursery-${phase}`, values: { detail: cause } };
+    throw Object.assign(new Error(describe(error)), { explanation });
+  });
   const { pathname, search } = new URL(request.url, origin);
   const options = { method: request.method, headers: { Authorization: `Bearer ${token}` } };
   const answer = await new Promise((resolve, reject) => {

@@ -67,7 +67,17 @@ def test_a_token_that_may_reach_a_file_is_limited(world):
                 control.post(route, id=site["id"])
             before = world.rows()
             body = {"id": site["id"], "dir": str(world.project), "cmd": "true", "autoStart": True}
-            for route in ("create", "edit", "start", "restart", "remove", "autostart", "reveal"):
+            for route in (
+                "create",
+                "edit",
+                "find",
+                "dev",
+                "start",
+                "restart",
+                "remove",
+                "autostart",
+                "reveal",
+            ):
                 status, text = control.fetch(route, body)
                 assert (status, json.loads(text)["error"][:21]) == (403, "this token is limited")
             assert world.rows() == before
@@ -79,6 +89,7 @@ def test_a_token_that_may_reach_a_file_is_limited(world):
                     "start",
                     "stop",
                     "restart",
+                    "up",
                     "down",
                     "restarts",
                 ]

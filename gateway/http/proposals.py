@@ -1,0 +1,33 @@
+"""What `dev` would register, in the form that `create` takes."""
+
+import os
+
+import msgspec
+import trio
+
+from actors.registry.rows import DIR_MISSING
+from actors.runtime.errors import Refusal
+from gateway.http.causes import NOTHING_FOUND
+
+
+async def proposals_for(directory: str) -> object:
+    return await trio.to_thread.run_sync(_proposals, directory, abandon_on_cancel=True)
+
+
+def _proposals(directory: str) -> object:
+    # What they know of frameworks, few nurseries need.
+    from actors.fleet.dev import find
+    from actors.project.finding import NothingFits
+    from actors.project.merging import origin_of
+
+    if not os.path.exists(directory):
+        raise Refusal(DIR_MISSING(dir=directory))
+    try:
+        root, found = find(directory, "")
+    except NothingFits:
+        raise Refusal(NOTHING_FOUND(dir=directory)) from None
+    services = [
+        msgspec.to_builtins(origin_of(it, root).fields) | {"foundBy": it.origin, "install": it.install}
+        for it in found.services
+    ]
+    return {"root": root, "services": services, "notes": found.notes}
