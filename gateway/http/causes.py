@@ -88,12 +88,13 @@ def explained(message: str) -> Explanation:
 
 def _pattern(wording: str) -> re.Pattern[str]:
     """Callers add to a message after a semicolon. A `detail` at the end takes that in, for its hints."""
-    parts = (
-        re.escape(text) + (f"(?P<{name}>.+?)" if name else "")
-        for text, name, *_ in Formatter().parse(wording)
-    )
+    pattern = ""
+    for text, name, *_ in Formatter().parse(wording):
+        # A name or a path may have brackets of its own before ours.
+        value = "[^()]+" if text.endswith(" (") else ".+?"
+        pattern += re.escape(text) + (f"(?P<{name}>{value})" if name else "")
     added = r"(?:; [^;]+ stays registered)?$" if wording.endswith("{detail}") else "(?:; |$)"
-    return re.compile("".join(parts) + added)
+    return re.compile(pattern + added)
 
 
 _PATTERNS = [(it, _pattern(it.wording)) for it in CAUSES]

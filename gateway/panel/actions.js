@@ -1,13 +1,19 @@
 // What the viewer is doing: which card is expanded or armed, which requests are under way, which have failed.
 
+import { causeOf } from "./causes.js";
+import { Failures } from "./failures.js";
+
 export class Actions {
   expanded;
   /** The service whose Remove has had its first click. */
   armed;
   /** By service id: the route of its open request. */
   busy = new Map();
-  /** By service id: `{ route, message }`. It stays until it is dismissed or the next action begins. */
-  failures = new Map();
+  failures;
+  /** The services that the viewer has acted on. They stay in sight until the search changes. */
+  touched = new Set();
+  /** `{ id, focus }`: the card that the page is to bring into view, as soon as it is there. */
+  sought;
 
   #store;
   #render;
@@ -15,6 +21,7 @@ export class Actions {
   constructor(store, render) {
     this.#store = store;
     this.#render = render;
+    this.failures = new Failures(store);
   }
 
   /** `undefined` collapses all. */
@@ -22,6 +29,13 @@ export class Actions {
     this.expanded = id;
     this.armed = undefined;
     this.#store.followLog(id);
+    if (id === undefined) this.#render();
+    else this.seek(id);
+  }
+
+  seek(id, { focus = false } = {}) {
+    this.touched.add(id);
+    this.sought = { id, focus };
     this.#render();
   }
 
@@ -30,8 +44,8 @@ export class Actions {
     this.#render();
   }
 
-  dismiss(id) {
-    this.failures.delete(id);
+  dismiss(key) {
+    this.failures.delete(key);
     this.#render();
   }
 
@@ -41,27 +55,50 @@ export class Actions {
     this.#render();
   }
 
-  async run(route, id, more) {
-    this.busy.set(id, route);
-    await this.#request(route, id, more);
-    this.busy.delete(id);
-    this.#render();
+  run(route, id, more) {
+    return this.#whileBusy(route, [id], () => this.#request(route, id, { id, ...more }));
   }
 
   /** It changes nothing, so the card's other buttons need not wait for it. */
   async reveal(id, target) {
-    await this.#request("reveal", id, { target });
+    await this.#request("reveal", id, { id, target });
     this.#render();
   }
 
-  async #request(route, id, more) {
-    this.failures.delete(id);
+  startProject(project, ids) {
+    return this.#whileBusy("start", ids, async () => {
+      const answer = await this.#request("up", project, { ids });
+      this.startsFailed(answer?.failures ?? {});
+    });
+  }
+
+  stopProject(project, ids) {
+    return this.#whileBusy("stop", ids, () => this.#request("down", project, { ids }));
+  }
+
+  /** Takes a cause for each id. */
+  startsFailed(causes) {
+    for (const [id, cause] of Object.entries(causes)) this.failures.add(id, "start", cause);
+  }
+
+  async #whileBusy(route, ids, work) {
+    for (const id of ids) {
+      this.busy.set(id, route);
+      this.touched.add(id);
+      this.failures.delete(id);
+    }
+    await work();
+    for (const id of ids) this.busy.delete(id);
+    this.#render();
+  }
+
+  async #request(route, key, body) {
+    this.failures.delete(key);
     this.disarm();
     try {
-      await this.#store.act(route, { id, ...more });
+      return await this.#store.act(route, body);
     } catch (error) {
-      // The lines after the first are the log, which the card has too.
-      this.failures.set(id, { route, message: error.message.split("\n")[0] });
+      this.failures.add(key, route, causeOf(error));
     }
   }
 }

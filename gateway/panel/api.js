@@ -3,10 +3,10 @@
 // The nursery sends something every 15 s. A phone that changes networks leaves a dead stream open.
 const SILENCE_MS = 40_000;
 
-/** `status` is that of the HTTP response. */
+/** `status` is that of the HTTP response, and `cause` its body, if that is ours. */
 class Refusal extends Error {
-  constructor(message, status) {
-    super(message);
+  constructor(message, status, cause) {
+    super(message, { cause });
     this.status = status;
   }
 }
@@ -46,7 +46,8 @@ export class Api {
     const response = await fetch(`api/localhost.${route}`, options);
     if (response.ok) return response;
     const isJson = response.headers.get("Content-Type")?.startsWith("application/json");
-    const text = isJson ? (await response.json()).error : await response.text();
-    throw new Refusal(text || `HTTP ${response.status}`, response.status);
+    const cause = isJson ? await response.json() : undefined;
+    const text = isJson ? cause.error : await response.text();
+    throw new Refusal(text || `HTTP ${response.status}`, response.status, cause);
   }
 }

@@ -1,10 +1,12 @@
 // One service: its state and its buttons, and its details while it is expanded.
 
+import { inWords } from "./causes.js";
 import { details } from "./details.js";
 import { button, h, set, show } from "./dom.js";
 import { bytes, duration, joined } from "./format.js";
 import { icon, redraw } from "./icons.js";
 import { notice } from "./notice.js";
+import { hasFailed, isAlive, isConfined, isSilent } from "./status.js";
 import { addressOf, isLocal, NEW_TAB } from "./viewer.js";
 
 export function card(context, id) {
@@ -14,16 +16,20 @@ export function card(context, id) {
 
   const dot = h("span.dot");
   const name = h("h3");
-  const kind = h("span.tag");
+  const [role, sandbox, onDemand] = [h("span.tag"), h("span.tag"), h("span.tag")];
   const port = h("span.port");
-  const address = h("a.address", NEW_TAB);
+  const [named, direct] = [h("a.address", NEW_TAB), h("a.address", NEW_TAB)];
   const status = h("span.status");
-  const error = h("span.error");
+  const verdict = h("span.verdict");
+  const error = h("p.error");
   const unreachable = h("p.hint");
   const failure = notice(t, () => actions.dismiss(id));
 
   const toggle = () => actions.expand(actions.expanded === id ? undefined : id);
   const expand = button(".icon.expand", { "aria-label": t("details") }, toggle, icon("chevron"));
+  const openForm = () => context.form.edit(service);
+  const edit = button(".icon.edit", { "aria-label": t("edit"), title: t("edit") }, openForm, icon("edit"));
+  const mend = button(".outline", {}, openForm, icon("edit"), t("edit"));
   const openOnHost = button(".outline", {}, () => actions.reveal(id, "url"), icon("open"), t("open"));
   const openHere = h(
     "a.button.outline",
@@ -38,57 +44,93 @@ export function card(context, id) {
   const flip = () => actions.run("autostart", id, { autoStart: !service.autoStart });
   const autoStart = button(".toggle", {}, flip, t("autoStart"), h("span.switch"));
 
+  const shortcuts = { Enter: [expand], s: [power], r: [restart], e: [edit, mend] };
   const face = h(
     "div.face",
-    {},
-    h("div.top", {}, dot, name, kind, port, expand),
-    address,
-    h("p.state", {}, status, error),
+    { tabindex: -1, role: "group", "data-id": id, onkeydown },
+    h("div.top", {}, dot, h("div.name", {}, name, role, sandbox, onDemand), port, edit, expand),
+    h("p.addresses", {}, named, direct),
+    h("p.state", {}, status, verdict),
+    error,
     unreachable,
     failure.element,
-    h("div.buttons", {}, openOnHost, openHere, power, restart, autoStart),
+    h("div.buttons", {}, openOnHost, openHere, power, restart, mend, autoStart),
   );
   const element = h("article.card", {}, face);
 
+  function onkeydown(event) {
+    if (event.target !== face || event.ctrlKey || event.metaKey || event.altKey || event.repeat) return;
+    const control = shortcuts[event.key]?.find(({ hidden }) => !hidden);
+    if (!control) return;
+    event.preventDefault();
+    control.click();
+  }
+
   function update(latest) {
     service = latest;
-    const busy = actions.busy.get(id);
-    const failed = actions.failures.get(id);
-    const running = service.status === "running";
-    const reachable = running && addressOf(service);
-    const silent = service.answering === false && (running || Boolean(service.error));
-    const cause = silent ? service.error?.replace(/^does not answer: /, "") : service.error;
-
-    set(element, { "aria-label": service.name });
-    set(dot, { "data-status": silent ? "starting" : service.phase === "done" ? "done" : service.status });
-    set(name, { text: service.name, title: service.name });
-    set(kind, { text: t(service.kind) });
-    show(port, service.port ? `:${service.port}` : "");
-    set(address, { text: addressOf(service) || service.url, href: reachable || undefined });
-    set(status, { text: busy ? t(`busy.${busy}`) : summary(silent) });
-    show(error, busy || failed?.message.includes(service.error) ? "" : cause);
-    set(error, { title: service.error });
-    show(unreachable, isLocal || service.remoteUrl ? "" : t("loopbackOnly", service));
-    failure.update(failed && t(`failed.${failed.route}`), failed?.message);
-
-    const onHost = isLocal && store.may("reveal");
-    const waiting = { "aria-disabled": Boolean(busy) };
-    set(openOnHost, { hidden: !reachable || !onHost });
-    set(openHere, { hidden: !reachable || onHost, href: reachable || undefined });
-    redraw(powerIcon, service.phase === "done" ? "refresh" : powerRoute(service));
-    set(powerLabel, { text: t(powerRoute(service)) });
-    set(power, waiting);
-    set(restart, { ...waiting, hidden: powerRoute(service) !== "stop" });
-    set(autoStart, { ...waiting, "aria-pressed": service.autoStart, hidden: !store.may("autostart") });
+    set(element, { "aria-label": service.name, hidden: !context.finder.admits(service) });
+    set(face, { "aria-label": service.name });
+    updateHeading();
+    updateState();
+    updateButtons();
     updateDrawer(actions.expanded === id);
   }
 
-  function summary(silent) {
+  function updateHeading() {
+    const hasPort = service.port && (service.role === "server" || service.url);
+    const running = service.status === "running" && !store.outage;
+    const namedUrl = isLocal ? service.namedUrl : undefined;
+    set(name, { text: service.name });
+    set(role, { text: t(`role.${service.role}`) });
+    show(sandbox, isConfined(service) ? t(`tag.${service.sandbox.mode}`) : "");
+    show(onDemand, service.onDemand ? t("tag.onDemand") : "");
+    show(port, hasPort ? `:${service.port}` : "");
+    showAddress(named, namedUrl, running || (service.onDemand && !store.outage));
+    showAddress(direct, addressOf(service) || service.url, running && addressOf(service));
+    show(unreachable, isLocal || service.remoteUrl || !hasPort ? "" : t("loopbackOnly", service));
+  }
+
+  function updateState() {
+    const busy = actions.busy.get(id);
+    const failed = actions.failures.get(id);
+    const known = !store.outage;
+    const check = known && !busy ? service.lastCheck : undefined;
+    const isTold = failed?.cause.error.includes(service.error);
+    set(dot, { "data-status": known ? colourOf(service) : "unknown" });
+    set(status, { text: !known ? t("unknown") : busy ? t(`busy.${busy}`) : summary() });
+    show(verdict, check && t(check.ok ? "check.ok" : "check.bad", { time: ago(check.checkedAt) }));
+    set(verdict, { "data-ok": check?.ok });
+    show(error, known && !busy && !isTold ? inWords(t, service.cause).replace(/^does not answer: /, "") : "");
+    failure.update(failed && t(`failed.${failed.route}`), inWords(t, failed?.cause));
+  }
+
+  function updateButtons() {
+    const reachable = service.status === "running" && !store.outage && addressOf(service);
+    const onHost = isLocal && store.may("reveal");
+    const failed = hasFailed(service) || actions.failures.get(id)?.route === "start";
+    const waiting = { "aria-disabled": actions.busy.has(id) || Boolean(store.outage) };
+    const isDone = service.phase === "done";
+    set(openOnHost, { hidden: !reachable || !onHost });
+    set(openHere, { hidden: !reachable || onHost, href: reachable || undefined });
+    redraw(powerIcon, isDone ? "refresh" : powerRoute(service));
+    set(powerLabel, { text: t(isDone ? "runAgain" : powerRoute(service)) });
+    set(power, waiting);
+    set(restart, { ...waiting, hidden: !isAlive(service) });
+    set(edit, { ...waiting, hidden: failed || !store.may("edit") });
+    set(mend, { ...waiting, hidden: !failed || !store.may("edit") });
+    set(autoStart, { ...waiting, "aria-pressed": service.autoStart, hidden: !store.may("autostart") });
+  }
+
+  const ago = (moment) => duration(t, store.now - moment);
+
+  function summary() {
     const { phase, startedAt, memoryBytes, owner } = service;
+    const silent = isSilent(service);
     return joined(
       t(silent && phase === service.status ? "silent" : phase),
       service.outdated && t("outdated"),
-      !silent && phase === "running" && startedAt && duration(t, store.now - startedAt),
+      !silent && phase === "running" && startedAt && ago(startedAt),
+      phase === "done" && startedAt && t("ranAgo", { time: ago(startedAt) }),
       !silent && memoryBytes && bytes(memoryBytes),
       owner && owner.pid !== store.host.pid && t("ownedBy", owner),
     );
@@ -111,8 +153,18 @@ export function card(context, id) {
   return { element, update };
 }
 
-/** A crashed service that is about to be started again can be stopped too. Only a restart repeats a task. */
-function powerRoute({ status, phase }) {
-  if (phase === "done") return "restart";
-  return status === "starting" || status === "running" || phase === "backoff" ? "stop" : "start";
+function showAddress(link, address, reachable) {
+  show(link, address);
+  set(link, { href: reachable ? address : undefined, title: address });
+}
+
+function colourOf(service) {
+  if (isSilent(service)) return "starting";
+  return service.phase === "done" ? "done" : service.status;
+}
+
+/** Only a restart repeats a task. */
+function powerRoute(service) {
+  if (service.phase === "done") return "restart";
+  return isAlive(service) ? "stop" : "start";
 }

@@ -1,59 +1,70 @@
 // The expanded part of a card: where the service comes from, its log, and Remove.
 
+import { inWords } from "./causes.js";
 import { button, h, set } from "./dom.js";
 import { joined, withTilde } from "./format.js";
-import { icon } from "./icons.js";
 import { logView } from "./log.js";
+import { removeButton } from "./remove.js";
+import { sessionLink } from "./session.js";
+import { isConfined } from "./status.js";
 import { isLocal, NEW_TAB } from "./viewer.js";
 
 export function details(context, id) {
-  const { t, store, actions, openSession } = context;
+  const { t, store, actions } = context;
   let service;
 
   const system = ["darwin", "win32"].includes(store.host.platform) ? store.host.platform : "other";
   const revealDirectory = button(".link", {}, () => actions.reveal(id, "dir"), t(`reveal.${system}`));
   const revealEntry = button(".link", {}, () => actions.reveal(id, "file"), t("revealEntry"));
-  const jump = button(".link", { hidden: !openSession }, () => openSession(service.sessionId), t("jump"));
   const remote = h("a", NEW_TAB);
   const facts = {
     directory: fact(t("directory"), h("code"), revealDirectory),
     command: fact(t("command"), h("code")),
     entry: fact(t("entry"), h("code"), revealEntry),
+    foundBy: fact(t("foundBy"), h("code")),
     tailscale: fact(t("tailscale"), remote),
-    session: fact(t("session"), h("code"), jump),
+    session: fact(t("session"), h("code"), ...sessionLink(context, () => service.sessionId)),
+    sandbox: fact(t("sandbox"), h("span")),
     after: fact(t("after"), h("span")),
     process: fact(t("process"), h("span")),
+    check: fact(t("check"), h("code.error")),
     note: fact(t("note"), h("span")),
     error: fact(t("error"), h("span.error")),
   };
   const log = logView(context, id);
-  const removeLabel = h("span");
-  const remove = button(".remove", {}, () => actions.remove(id), icon("trash"), removeLabel);
+  const remove = removeButton(context, id);
   const list = h("dl", {}, ...Object.values(facts).map(({ element }) => element));
 
   function update(latest) {
     service = latest;
     const isStatic = service.kind === "static";
+    const now = store.outage ? {} : service;
     facts.directory.update(withTilde(service.dir, store.host.home));
     facts.command.update(isStatic ? "" : service.cmd);
     facts.entry.update(isStatic ? service.entry || "index.html" : "");
+    facts.foundBy.update(service.foundBy);
     facts.tailscale.update(service.remoteUrl);
     facts.session.update(service.sessionId.replace(/^session-/, "").slice(0, 8));
+    facts.sandbox.update(isStatic ? "" : describeSandbox());
     facts.after.update(service.after?.join(", "));
-    facts.process.update(isStatic ? "" : describeProcess(t, service));
-    facts.note.update(service.notes?.join("\n"));
-    facts.error.update(service.error);
+    facts.process.update(isStatic ? "" : describeProcess(t, now));
+    facts.check.update(now.lastCheck?.errors.join("\n"));
+    facts.note.update(now.remarks?.map((remark) => inWords(t, remark)).join("\n"));
+    facts.error.update(inWords(t, now.cause));
     set(remote, { href: service.remoteUrl });
     for (const reveal of [revealDirectory, revealEntry])
-      set(reveal, { hidden: !(isLocal && store.may("reveal")) });
-
-    const armed = actions.armed === id;
-    set(removeLabel, { text: t(armed ? "confirmRemove" : "remove") });
-    set(remove, { "data-armed": armed, "aria-disabled": actions.busy.has(id), hidden: !store.may("remove") });
+      set(reveal, { hidden: !(isLocal && store.may("reveal")), "aria-disabled": Boolean(store.outage) });
+    remove.update();
     log.update();
   }
 
-  return { element: h("div.details", {}, list, log.element, remove), update };
+  function describeSandbox() {
+    if (!isConfined(service)) return t("sandbox.none");
+    const { mode, workspaceRoot } = service.sandbox;
+    return t(`sandbox.${mode}`, { root: withTilde(workspaceRoot, store.host.home) });
+  }
+
+  return { element: h("div.details", {}, list, log.element, remove.element), update };
 }
 
 /** A row that is there only while it has a value. */

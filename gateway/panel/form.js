@@ -1,111 +1,184 @@
-// The dialog that adds a service.
+// The dialog that adds a service, or edits one.
 
-import { button, h, set } from "./dom.js";
+import { causeOf, inWords } from "./causes.js";
+import { button, h, set, show } from "./dom.js";
+import { fields } from "./fields.js";
+import { withTilde } from "./format.js";
 import { icon } from "./icons.js";
 import { notice } from "./notice.js";
+import { proposals } from "./proposals.js";
+import { hasFailed, isAlive, isConfined } from "./status.js";
 
-export function addForm({ t, store, actions, openSession }) {
-  const failure = notice(t);
+// The form's own among the failures. No service has an empty id.
+const KEY = "";
+
+export function serviceForm({ t, store, actions, openSession }) {
+  /** The service as it was when the form opened, unless it adds one. */
+  let edited;
+  /** What the fields read then. */
+  let initial;
+  /** Counts the openings, so that a late answer leaves the next form alone. */
+  let opening = 0;
+  let searched;
+  let waiting = false;
+
+  const found = proposals(t, { find, fill, addAll });
+  const inputs = fields(t, found.element);
+  const title = h("h2");
   const suggestions = h("datalist", { id: "directories" });
-  const hint = openSession ? `${t("add.port")} ${t("add.sandbox")}` : t("add.port");
-  const optional = t("add.optional");
-
-  const kinds = ["spawned", "static"].map((value, index) =>
-    h(
-      "label",
-      {},
-      h("input", { type: "radio", name: "kind", value, checked: index === 0 }),
-      t(`add.${value}`),
-    ),
-  );
-  const forCommands = h(
-    "fieldset",
-    {},
-    field(t("command"), "cmd", { required: true, placeholder: "npm run dev -- --port $PORT" }),
-    h("p.hint", {}, hint),
-  );
-  const forSites = h("fieldset", {}, field(t("entry"), "entry", { placeholder: "index.html" }));
-  const keepAlive = h("fieldset", {}, choice(t("add.keepAlive"), "keepAlive"));
-  const submit = h("button.primary", { type: "submit" }, t("add.submit"));
+  const consequence = h("p.hint");
+  const failure = notice(t);
+  const editOther = button(".outline", {}, () => open(other(), changes()));
+  failure.element.append(editOther);
+  const submit = h("button.primary", { type: "submit" });
+  const close = button(".icon", { "aria-label": t("close") }, () => element.close(), icon("close"));
   const form = h(
     "form",
-    { onchange: showKind, onsubmit },
-    h("div.segments", { role: "radiogroup", "aria-label": t("add.kind") }, ...kinds),
-    field(t("directory"), "dir", {
-      required: true,
-      autofocus: true,
-      list: "directories",
-      placeholder: "~/my-app",
-    }),
+    { onsubmit, onchange: update },
+    inputs.element,
     suggestions,
-    forCommands,
-    forSites,
-    h(
-      "div.pair",
-      {},
-      field(t("add.name"), "name", { placeholder: optional }),
-      field(t("add.path"), "path", { placeholder: "/" }),
-    ),
-    choice(t("autoStart"), "autoStart"),
-    keepAlive,
-    failure.element,
-    submit,
+    h("div.finish", {}, consequence, failure.element, submit),
   );
-  const close = button(".icon", { "aria-label": t("close") }, () => element.close(), icon("close"));
-  const element = h(
-    "dialog",
-    { "aria-label": t("add") },
-    h("div.heading", {}, h("h2", {}, t("add")), close),
-    form,
-  );
+  const element = h("dialog", {}, h("div.heading", {}, title, close), form);
 
-  function showKind() {
-    const isStatic = form.elements.kind.value === "static";
-    for (const part of [forCommands, keepAlive]) set(part, { hidden: isStatic, disabled: isStatic });
-    set(forSites, { hidden: !isStatic, disabled: !isStatic });
+  /** The service that is in the way of a new one. */
+  const other = () => store.service(actions.failures.get(KEY)?.cause.values?.id);
+  const shortened = (definition) => ({ ...definition, dir: withTilde(definition.dir, store.host.home) });
+
+  function open(service, typed) {
+    const directories = new Set(store.services?.flatMap(({ project, dir }) => [project, dir]));
+    suggestions.replaceChildren(...[...directories].map((value) => h("option", { value })));
+    [edited, waiting] = [service, false];
+    opening += 1;
+    const stored = service ? shortened(service) : {};
+    inputs.prepare({ isEdit: Boolean(service), canWake: Boolean(openSession && service?.sessionId) });
+    inputs.write(stored);
+    initial = inputs.read();
+    inputs.write({ ...stored, ...typed });
+    found.clear();
+    const heading = service ? t("edit.title", service) : t("add");
+    set(title, { text: heading });
+    set(element, { "aria-label": heading });
+    actions.dismiss(KEY);
+    actions.disarm();
+    if (!element.open) element.showModal();
+    update();
+    inputs.focus(service?.cause?.field ?? (service?.kind === "spawned" ? "cmd" : "dir"));
   }
 
-  async function onsubmit(event) {
-    event.preventDefault();
-    if (submit.getAttribute("aria-disabled") === "true") return;
-    const given = [...new FormData(form)]
-      .map(([name, value]) => [name, value.trim()])
-      .filter(([, value]) => value);
-    const { autoStart, keepAlive, ...texts } = Object.fromEntries(given);
-    set(submit, { "aria-disabled": true });
-    failure.update();
+  function changes() {
+    const differs = ([name, value]) => JSON.stringify(value) !== JSON.stringify(initial[name]);
+    return Object.fromEntries(Object.entries(inputs.read()).filter(differs));
+  }
+
+  /** Gives what `work` gives; or nothing, and then the form says why. */
+  async function attempt(route, work) {
+    if (waiting) return;
+    const mine = opening;
+    waiting = true;
+    actions.dismiss(KEY);
+    let answer;
+    let cause;
     try {
-      const definition = { ...texts, autoStart: Boolean(autoStart), keepAlive: Boolean(keepAlive) };
-      const { service } = await store.act("create", definition);
-      element.close();
-      form.reset();
-      // Started apart, so that a failure shows on its card, next to its log.
-      actions.expand(service.id);
-      actions.run("start", service.id);
+      answer = await work();
     } catch (error) {
-      failure.update(t("failed.create"), error.message);
-    } finally {
-      set(submit, { "aria-disabled": false });
+      cause = causeOf(error);
+    }
+    if (mine !== opening) return;
+    waiting = false;
+    if (cause) actions.failures.add(KEY, route, cause);
+    update();
+    if (cause?.field) inputs.focus(cause.field);
+    return answer;
+  }
+
+  function onsubmit(event) {
+    event.preventDefault();
+    return edited ? save() : create();
+  }
+
+  async function create() {
+    const answer = await attempt("create", () => store.act("create", { ...changes(), distinct: true }));
+    if (!answer) return;
+    const { id } = answer.service;
+    showCard(id, { withLog: true });
+    // Started apart, so that a failure shows on its card, next to its log.
+    await actions.run("start", id);
+    // A failure makes the card taller.
+    if (actions.expanded === id && actions.failures.get(id)) actions.seek(id);
+  }
+
+  async function save() {
+    const { id } = edited;
+    const start = hasFailed(edited) || undefined;
+    const answer = await attempt("edit", async () => {
+      const changed = changes();
+      if (Object.keys(changed).length === 0) return start ? ask("start", { id }) : {};
+      // Left out, these two would be dropped if the service gets another sandbox.
+      const { env, envFile } = inputs.read();
+      return ask("edit", { id, env, envFile, ...changed, start, distinct: true });
+    });
+    if (!answer) return;
+    actions.failures.delete(id);
+    actions.startsFailed(answer.failure ? { [id]: answer.failure } : {});
+    showCard(id, { withLog: Boolean(answer.failure) });
+  }
+
+  /** A start that fails is the card's to tell, next to its log. */
+  async function ask(route, body) {
+    try {
+      return await store.act(route, body);
+    } catch (error) {
+      if (route === "start" || error.cause?.saved) return { failure: causeOf(error) };
+      throw error;
     }
   }
 
-  function open() {
-    const directories = new Set(store.services?.flatMap(({ project, dir }) => [project, dir]));
-    suggestions.replaceChildren(...[...directories].map((value) => h("option", { value })));
-    actions.disarm();
-    failure.update();
-    showKind();
-    element.showModal();
+  async function find() {
+    const dir = inputs.directory();
+    const answer = await attempt("find", () => store.ask("find", { dir }));
+    if (answer) searched = dir;
+    return answer?.services;
   }
 
-  return { element, open };
-}
+  function fill(definition) {
+    const { name, autoStart, onDemand, inject, wake, wakeOn } = edited ?? {};
+    const kept = { name: name ?? definition.name, autoStart, onDemand, inject, wake, wakeOn };
+    inputs.write({ ...shortened(definition), ...kept });
+    update();
+  }
 
-function field(label, name, attributes) {
-  const verbatim = { autocomplete: "off", autocapitalize: "off", autocorrect: "off", spellcheck: "false" };
-  return h("label.field", {}, label, h("input", { type: "text", name, ...verbatim, ...attributes }));
-}
+  async function addAll() {
+    const answer = await attempt("create", () => store.act("dev", { dir: searched }));
+    if (!answer) return;
+    actions.startsFailed(answer.failures);
+    for (const { id } of answer.services) actions.touched.add(id);
+    const [failed] = Object.keys(answer.failures);
+    showCard(failed ?? answer.services[0].id, { withLog: Boolean(failed) });
+  }
 
-function choice(label, name) {
-  return h("label.choice", {}, label, h("input.switch", { type: "checkbox", role: "switch", name }));
+  function showCard(id, { withLog }) {
+    element.close();
+    if (withLog && actions.expanded !== id) actions.expand(id);
+    actions.seek(id, { focus: true });
+  }
+
+  function describeConsequence() {
+    const gets = edited && !isConfined(edited) ? "form.getsSandbox" : "form.sandbox";
+    const sandbox = openSession && inputs.kind() === "spawned" && t(gets);
+    return [edited && isAlive(edited) && t("form.restarts"), sandbox].filter(Boolean).join(" ");
+  }
+
+  function update() {
+    if (!element.open) return;
+    const failed = actions.failures.get(KEY);
+    const inTheWay = !edited && other();
+    const label = !edited ? "add.submit" : hasFailed(edited) ? "edit.start" : "edit.submit";
+    failure.update(failed && t(`failed.${failed.route}`), inWords(t, failed?.cause));
+    show(editOther, inTheWay ? t("edit.title", inTheWay) : "");
+    show(consequence, describeConsequence());
+    set(submit, { text: t(label), "aria-disabled": waiting });
+  }
+
+  return { element, update, edit: open, add: () => open() };
 }

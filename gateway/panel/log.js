@@ -7,15 +7,18 @@ import { icon } from "./icons.js";
 const SLACK_PX = 4;
 
 export function logView({ t, store }, id) {
-  let paused = false;
-  let pinnedAt = 0;
-  let shown = new Set();
+  let log;
+  let shown = [];
+  /** The scroll position that has been taken note of. Any other is the viewer's doing. */
+  let position = 0;
+  /** While it stands still: the `log` and the `filter` of that moment, and the index of the line being read. */
+  let pause;
 
   const filter = h("input", {
     type: "search",
     placeholder: t("filter"),
     "aria-label": t("filter"),
-    oninput: resume,
+    oninput: refilter,
   });
   const mode = h("span.mode");
   const note = h("p.hint");
@@ -31,50 +34,71 @@ export function logView({ t, store }, id) {
   };
   const output = h("div.output", attributes, note, lines, unfinished);
   const toEndLabel = h("span");
-  const jump = () => {
-    output.focus();
-    resume();
-  };
-  const toEnd = button(".outline.to-end", {}, jump, icon("down"), toEndLabel);
+  const toEnd = button(".outline.to-end", {}, resume, icon("down"), toEndLabel);
   const showLines = keyedList(
     lines,
     (line) => line,
     ({ text }) => ({ element: h("div", {}, text) }),
   );
 
+  const matches = (text) => text.toLowerCase().includes(filter.value.toLowerCase());
+  const isAtEnd = () => output.scrollHeight - output.clientHeight - output.scrollTop <= SLACK_PX;
+
   function resume() {
-    paused = false;
-    pinnedAt = 0;
+    output.focus();
+    pause = undefined;
+    position = 0;
     update();
   }
 
-  function update() {
-    const log = store.log?.id === id ? store.log : undefined;
-    const wanted = filter.value.toLowerCase();
-    const matches = (text) => text.toLowerCase().includes(wanted);
-    const matching = log?.lines.filter(({ text }) => matches(text)) ?? [];
+  function refilter() {
+    if (!pause) {
+      position = 0;
+      return update();
+    }
+    draw(pause.log);
+    const next = shown.findIndex((line) => pause.log.lines.indexOf(line) >= pause.reading);
+    output.scrollTop = next < 0 ? output.scrollHeight : lines.children[next].offsetTop;
+    position = output.scrollTop;
+    update();
+  }
 
+  function noteScrolling() {
     // Lines that wrap anew also leave the end, but only the viewer moves the position up.
-    const atEnd = output.scrollHeight - output.clientHeight - output.scrollTop <= SLACK_PX;
-    paused = !atEnd && (paused || output.scrollTop < pinnedAt - SLACK_PX);
-    set(mode, { text: t(paused ? "paused" : "following"), "data-paused": paused });
-    set(toEnd, { hidden: !paused });
-    if (paused) {
-      const n = matching.filter((line) => !shown.has(line)).length;
+    if (!pause && log && !isAtEnd() && output.scrollTop < position - SLACK_PX)
+      pause = { log, filter: filter.value };
+    if (!pause || output.scrollTop === position) return;
+    position = output.scrollTop;
+    const top = [...lines.children].findIndex((it) => it.offsetTop + it.offsetHeight > position + SLACK_PX);
+    pause.reading = pause.log.lines.indexOf(shown[top]);
+    // The end of a few matches is not the end of what was being read.
+    if (isAtEnd() && filter.value === pause.filter) pause = undefined;
+  }
+
+  function draw(source) {
+    shown = source?.lines.filter(({ text }) => matches(text)) ?? [];
+    const last = source?.unfinished && matches(source.unfinished) ? source.unfinished : "";
+    const nothing = shown.length === 0 && !last && t(filter.value ? "noMatch" : "noOutput");
+    show(note, source && (nothing || (source.lossy ? t("dropped") : "")));
+    showLines(shown);
+    show(unfinished, last);
+  }
+
+  function update() {
+    noteScrolling();
+    log = store.log?.id === id ? store.log : undefined;
+    set(mode, { text: store.outage ? "" : t(pause ? "paused" : "following"), "data-paused": Boolean(pause) });
+    set(toEnd, { hidden: !pause });
+    if (pause) {
+      const known = new Set(pause.log.lines);
+      const n = log?.lines.filter((line) => !known.has(line) && matches(line.text)).length;
       set(toEndLabel, { text: n > 0 ? t("newLines", { n }) : t("toEnd") });
       return;
     }
-
-    const last = log?.unfinished && matches(log.unfinished) ? log.unfinished : "";
-    const isEmpty = matching.length === 0 && !last;
-    show(note, log && (isEmpty ? t(wanted ? "noMatch" : "noOutput") : log.lossy ? t("dropped") : ""));
-    showLines(matching);
-    show(unfinished, last);
-    shown = new Set(matching);
+    draw(log);
     // Pinning at every scroll event would hold back the first pixels of a smooth scroll.
-    if (output.scrollHeight - output.clientHeight - output.scrollTop > SLACK_PX)
-      output.scrollTop = output.scrollHeight;
-    pinnedAt = output.scrollTop;
+    if (!isAtEnd()) output.scrollTop = output.scrollHeight;
+    position = output.scrollTop;
   }
 
   const bar = h("div.bar", {}, h("h4", {}, t("log")), mode, h("label.search", {}, icon("search"), filter));

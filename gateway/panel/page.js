@@ -1,32 +1,44 @@
-// The page: its heading, what has gone wrong, and the services by project.
+// The page: its heading, what has gone wrong, the search, and the services by project.
 
-import { card } from "./card.js";
 import { button, h, keyedList, set, show } from "./dom.js";
-import { addForm } from "./form.js";
-import { baseName, withTilde } from "./format.js";
+import { finder } from "./finder.js";
+import { cardFocus, isTyping } from "./focus.js";
+import { serviceForm } from "./form.js";
 import { icon } from "./icons.js";
 import { notice } from "./notice.js";
+import { project } from "./project.js";
 import { pendingRestart, recentRestarts } from "./restarts.js";
+import { describeTrouble } from "./trouble.js";
 
-/** Every view gets the same `context`: `{ t, store, actions, openSession }`. */
+// Between the bar that stays at the top and a card that is scrolled up to it.
+const CLEARANCE_PX = 8;
+
+/** Every view gets the same `context`: `{ t, store, actions, openSession }`, and the page's `form` and `finder`. */
 export function page(context) {
   const { t, store, actions, openSession } = context;
   const place = openSession ? "dsh" : "alone";
-  const form = addForm(context);
+  const heading = h("h1", { tabindex: -1 }, t("title"));
+  const projects = h("div.projects");
+  const focus = cardFocus(projects, () => heading.focus({ preventScroll: true }));
+  context.form = serviceForm(context);
+  context.finder = finder(context, update, focus.first);
+
   const trouble = notice(t);
   const respawn = notice(t, () => store.dismissRespawn());
+  const limited = h("p.limited", {}, icon("lock"), t("limited"));
+  const pinned = h("div.pinned", {}, trouble.element, context.finder.element);
   const [pending, recent] = [pendingRestart(context), recentRestarts(context)];
   const count = h("span.tag");
   const refresh = () => store.refresh();
-  const add = button(".primary", {}, form.open, icon("add"), t("add"));
-  const heading = h("h1", { tabindex: -1 }, t("title"));
+  const add = button(".primary", {}, context.form.add, icon("add"), t("add"));
   const empty = h("div.empty", {}, icon("server"), h("p", {}, t("empty")));
-  const projects = h("div.projects");
-  const footer = h("footer");
+  const showAll = button(".link", {}, context.finder.clear, t("search.clear"));
+  const noMatch = h("div.empty", {}, icon("search"), h("p", {}, t("search.nothing")), showAll);
+  const footer = h("footer", {}, h("p", {}, t(`footer.${place}`)), h("p.keys", {}, t("keys")));
   const showProjects = keyedList(
     projects,
     ([directory]) => directory,
-    () => project(context),
+    ([directory]) => project(context, directory),
   );
 
   const element = h(
@@ -43,59 +55,46 @@ export function page(context) {
         add,
       ),
     ),
+    limited,
     pending.element,
-    trouble.element,
     respawn.element,
+    pinned,
     projects,
     empty,
+    noMatch,
     recent.element,
     footer,
-    form.element,
+    context.form.element,
   );
-
-  function describeTrouble() {
-    const { outage, problem } = store;
-    if (!outage) return problem ? [t("problem"), problem] : [];
-    if (outage.status === undefined) return [t("outage.lost")];
-    return outage.status === 401 ? [t(`outage.${place}`)] : [t("outage.refused"), outage.message];
-  }
+  new ResizeObserver(() => {
+    element.style.scrollPaddingTop = `${pinned.offsetHeight + CLEARANCE_PX}px`;
+  }).observe(pinned);
 
   function update() {
     const { services, running, outage } = store;
-    const limited = services && !store.may("create");
     show(count, services?.length && !outage ? t("count", { running, total: services.length }) : "");
     set(add, { hidden: !store.may("create"), "aria-disabled": Boolean(outage) });
+    set(limited, { hidden: !services || store.may("create") });
     pending.update();
     recent.update();
-    trouble.update(...describeTrouble());
+    trouble.update(...describeTrouble(t, store, place));
     respawn.update(!outage && store.respawnedAfter && t("respawned"), store.respawnedAfter);
+    context.finder.update();
+    context.form.update();
     set(empty, { hidden: services?.length !== 0 || Boolean(outage) });
-    show(footer, services && `${t(`footer.${place}`)} ${limited ? t("limited") : ""}`);
+    set(noMatch, { hidden: !services?.length || services.some(context.finder.admits) });
+    set(footer, { hidden: !services });
 
-    const focused = projects.querySelector(":focus");
-    set(projects, { inert: Boolean(outage) });
-    showProjects([...Map.groupBy(services ?? [], (service) => service.project)]);
-    if (focused && !focused.isConnected) heading.focus({ preventScroll: true });
+    focus.keepThrough(() => showProjects([...Map.groupBy(services ?? [], (service) => service.project)]));
+    if (actions.sought && focus.bringIntoView(actions.sought)) actions.sought = undefined;
   }
 
-  return { element, update };
-}
+  /** For the whole document, since the focus need not be in the panel yet. */
+  function onkeydown(event) {
+    if (event.key !== "/" || event.ctrlKey || event.metaKey || isTyping(event)) return;
+    event.preventDefault();
+    context.finder.focus();
+  }
 
-function project(context) {
-  const name = h("h2");
-  const path = h("span.path");
-  const cards = h("div.cards");
-  const showCards = keyedList(
-    cards,
-    ({ id }) => id,
-    ({ id }) => card(context, id),
-  );
-  return {
-    element: h("section.project", {}, h("div.heading", {}, icon("folder"), name, path), cards),
-    update([directory, services]) {
-      set(name, { text: baseName(directory) });
-      set(path, { text: withTilde(directory, context.store.host.home), title: directory });
-      showCards(services);
-    },
-  };
+  return { element, update, onkeydown };
 }

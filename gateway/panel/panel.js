@@ -29,7 +29,9 @@ export function mount(host, store, { language, openSession }) {
 
   const unsubscribe = store.subscribe(render);
   const ticker = setInterval(() => document.hidden || render(), TICK_MS);
+  document.addEventListener("keydown", view.onkeydown);
   return () => {
+    document.removeEventListener("keydown", view.onkeydown);
     clearInterval(ticker);
     unsubscribe();
     store.followLog(undefined);

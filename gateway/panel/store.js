@@ -6,14 +6,16 @@ import { Feed } from "./feed.js";
 const LOG_LINES = 400;
 // The stream reports an action's effect just after its answer. Waiting for that avoids a flash of the old state.
 const EFFECT_PATIENCE_MS = 300;
+// In the browser's storage: the nursery whose respawn the viewer has dismissed.
+const DISMISSED = "dsh-nursery.dismissed";
 
 export class Store {
   /** The rows in file order, or undefined until they are known. */
   services;
   running = 0;
-  /** Why `services.json` cannot be used. */
+  /** The cause for which `services.json` cannot be used. */
   problem;
-  /** `{ status, message }` while there is no stream; `status` is undefined if nothing answered. */
+  /** `{ status, cause, tries }` while there is no stream; `status` is undefined if nothing answered. */
   outage;
   /** The nursery's greeting: which routes the viewer `may` call, and facts about the machine. */
   host = { may: [] };
@@ -30,7 +32,6 @@ export class Store {
   #logId;
   #clockOffset = 0;
   #onNextState = [];
-  #respawnDismissed = false;
 
   constructor(api) {
     this.#api = api;
@@ -47,12 +48,18 @@ export class Store {
 
   /** Why the last nursery ended, until the viewer has dismissed that. */
   get respawnedAfter() {
-    return this.#respawnDismissed ? "" : this.host.respawnedAfter;
+    return this.host.respawnedAfter && localStorage.getItem(DISMISSED) !== this.host.nursery
+      ? this.host.respawnedAfter
+      : "";
   }
 
   dismissRespawn() {
-    this.#respawnDismissed = true;
+    localStorage.setItem(DISMISSED, this.host.nursery);
     this.#notify();
+  }
+
+  service(id) {
+    return this.services?.find((service) => service.id === id);
   }
 
   may(route) {
@@ -79,13 +86,20 @@ export class Store {
     this.#feed.reopen();
   }
 
+  /** For a route that changes nothing. */
+  ask(route, body) {
+    return this.#api.post(route, body);
+  }
+
   async act(route, body) {
-    const answer = await this.#api.post(route, body);
-    await new Promise((resolve) => {
-      this.#onNextState.push(resolve);
-      setTimeout(resolve, EFFECT_PATIENCE_MS);
-    });
-    return answer;
+    try {
+      return await this.ask(route, body);
+    } finally {
+      await new Promise((resolve) => {
+        this.#onNextState.push(resolve);
+        setTimeout(resolve, EFFECT_PATIENCE_MS);
+      });
+    }
   }
 
   #notify() {
@@ -124,17 +138,16 @@ export class Store {
       case "lost":
         this.connection = undefined;
         this.running = 0;
-        this.#respawnDismissed = false;
-        this.outage = { status: data?.status, message: data?.message };
+        this.outage = { status: data?.status, cause: data?.cause, tries: (this.outage?.tries ?? 0) + 1 };
         break;
     }
   }
 
-  #applyState({ ids, changed, problem }) {
+  #applyState({ ids, changed, cause }) {
     const known = new Map([...(this.services ?? []), ...changed].map((service) => [service.id, service]));
     this.services = ids.map((id) => known.get(id));
     this.running = this.services.filter(({ status }) => status === "running").length;
-    this.problem = problem;
+    this.problem = cause;
     for (const resolve of this.#onNextState.splice(0)) resolve();
   }
 

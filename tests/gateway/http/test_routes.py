@@ -106,3 +106,26 @@ def test_edit_and_restart_change_a_service_and_down_stops_its_project(world, cli
     assert control.get(f"list?dir={world.home}")["services"] == []
     assert [it["status"] for it in control.post("down", dir=str(world.project))["services"]] == ["stopped"]
     assert control.post("edit", id="web", ready="start")["service"]["status"] == "stopped"
+
+
+def test_a_common_refusal_has_a_code_and_an_edit_says_if_it_was_saved(world, control):
+    def refusal(route, **body):
+        return json.loads(control.fetch(route, body)[1])
+
+    assert refusal("create", dir="/no/such", cmd="true") == {
+        "error": "directory does not exist: /no/such",
+        "code": "dir-missing",
+        "values": {"dir": "/no/such"},
+        "field": "dir",
+    }
+    web, api = (
+        {"name": it, "dir": str(world.project), "cmd": f"exit {len(it)} # {it}"} for it in ("web", "api")
+    )
+    key = control.post("create", **web)["service"]["id"]
+    control.post("create", **api, distinct=True)
+    assert refusal("create", **web, distinct=True)["values"] == {"name": "web", "id": key}
+    assert refusal("edit", id="api", name="web", distinct=True)["code"] == "name-taken"
+    assert "saved" not in refusal("edit", id="api", path="no-slash", start=True)
+    assert refusal("edit", id="api", cmd="exit 2", start=True)["saved"] is True
+    failures = control.post("up", ids=[key, "nobody"])["failures"]
+    assert {it: failures[it]["code"] for it in failures} == {key: "exit-code", "nobody": "no-such-service"}

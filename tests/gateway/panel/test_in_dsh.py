@@ -10,14 +10,9 @@ from tests.support.control import StandIn, serve_status
 from tests.support.dsh import Dsh, url_in
 from tests.support.dsh_model import call
 from tests.support.network import fetch
-from tests.support.processes import fixture_command
+from tests.support.panel import SERVER, card, press
+from tests.support.processes import require
 from tests.support.waiting import until
-
-SERVER = fixture_command("server")
-
-
-def press(scope, name):
-    scope.get_by_role("button", name=name, exact=True).click()
 
 
 def test_every_action_works_and_the_page_follows_the_nursery(world, page):
@@ -63,6 +58,50 @@ def test_every_action_works_and_the_page_follows_the_nursery(world, page):
     assert page.errors == []
 
 
+def test_cards_tell_of_sandboxes_and_of_sessions_that_cannot_be_opened(world, page):
+    require("bwrap")
+    dsh = Dsh(world, browser=True).install()
+    world.write_rows(
+        {"id": "own", "name": "own", "dir": str(world.project), "cmd": "true", "sessionId": "gone"}
+    )
+    session = dsh.start().session()
+    dsh.turn(session, call("serve", action="register", name="web", cmd="touch /usr/denied"), text="Serve it.")
+    dsh.open_panel(page)
+    own, web = card(page, "own"), card(page, "web")
+    form = page.get_by_role("dialog")
+    expect(web).to_contain_text("probably because its sandbox denied a write")
+    expect(web).not_to_contain_text("ask the user")
+    press(web, "Edit")
+    form.get_by_role("textbox", name="Command").fill(SERVER)
+    form.get_by_text("More settings").click()
+    form.get_by_role("switch", name="Wake its session after a crash").check()
+    form.get_by_label("when a line holds").fill("panic")
+    press(form, "Save and start")
+    expect(web).to_contain_text("Running")
+    expect(web).to_contain_text("sandboxed")
+    assert [world.rows()[1][it] for it in ("wake", "wakeOn", "sessionId")] == [True, "panic", session]
+
+    for label, value, confined in (("Path to open", "/a", False), ("File of variables", ".env", True)):
+        press(own, "Edit")
+        expect(form).to_contain_text("It has no sandbox now")
+        form.get_by_text("More settings").click()
+        form.get_by_label(label).fill(value)
+        press(form, "Save")
+        expect(form).to_be_hidden()
+        assert ("sandbox" in world.rows()[0]) is confined
+
+    press(own, "Details")
+    press(own, "Go to session")
+    expect(own).to_contain_text("DSH does not have this session")
+    dsh.api("workspace/archiveSession", sessionId=session)
+    press(web, "Details")
+    expect(web).to_contain_text("Writes only in ~/project")
+    press(web, "Go to session")
+    expect(web).to_contain_text("This session is archived")
+    press(web, "Unarchive and open")
+    expect(page.get_by_text("Serve it.")).to_be_visible()
+
+
 def test_a_phone_gets_tailscale_links_and_opens_nothing_on_the_host(world):
     tailscale = StandIn(world.project.parent / "bin" / "tailscale")
     tailscale.direct(print=serve_status("box.tail1.ts.net", world.ports[:1]))
@@ -103,6 +142,7 @@ def test_without_our_python_dsh_works_and_the_panel_names_the_cause(world, page,
     dsh.open_panel(page)
     expect(page.get_by_role("alert").filter(has_text=cause)).to_be_visible()
     until(lambda: "giving up after 5 respawns" in dsh.output)
+    expect(page.get_by_role("alert").filter(has_text=cause)).to_contain_text("Run dsh-nursery doctor")
     assert dsh.turn(dsh.session()).tools
 
 
@@ -114,5 +154,13 @@ def test_a_killed_nursery_is_respawned_and_the_panel_says_so(world, page):
     expect(page.get_by_role("article")).to_contain_text("Running")
     dsh.nursery.kill()
     expect(page.get_by_role("alert").filter(has_text="was restarted")).to_contain_text("killed by SIGKILL")
+    press(page.get_by_role("alert").filter(has_text="was restarted"), "Dismiss")
+    page.reload()
+    press(page, "Localhost")
     expect(page.get_by_role("article")).to_contain_text("Stopped")
+    expect(page.get_by_role("alert").filter(has_text="was restarted")).to_have_count(0)
     assert fetch(url_in(dsh.serve(session, "start", id="web")))[0] == 200
+
+    dsh.stop()
+    expect(page.get_by_role("alert").filter(has_text="DSH has ended")).to_be_visible()
+    expect(page.get_by_role("article")).to_contain_text("Unknown")

@@ -1,29 +1,22 @@
 """The panel on the nursery's own origin, in Chromium."""
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import open_page
-from tests.support.control import Control
+from tests.support.control import Control, StandIn
 from tests.support.network import fetch, listen
-from tests.support.processes import fixture_command
-
-SERVER = fixture_command("server")
-
-
-@pytest.fixture
-def panel(client, page):
-    page.goto(Control.of(client).panel_url)
-    return page
+from tests.support.panel import SERVER, card, press
+from tests.support.waiting import until
 
 
 def test_names_commands_and_logs_are_shown_as_text(client, panel):
     markup = "<img src=x onerror=alert(1)>"
     client.serve("register", name=markup, cmd=f"echo '{markup}'; {SERVER}")
-    card = panel.get_by_role("article")
-    card.get_by_role("button", name="Details").click()
-    expect(card.get_by_role("log")).to_contain_text(markup)
-    expect(card.get_by_role("heading", level=3)).to_have_text(markup)
+    press(panel, "Details")
+    expect(panel.get_by_role("log")).to_contain_text(markup)
+    expect(panel.get_by_role("heading", level=3)).to_have_text(markup)
+    press(panel, "Edit")
+    expect(panel.get_by_role("dialog")).to_contain_text(f"Edit {markup}")
     expect(panel.locator("img")).to_have_count(0)
     assert panel.errors == []
 
@@ -34,7 +27,7 @@ def test_the_form_adds_a_service_by_keyboard_and_names_a_mistake(world, panel):
     panel.keyboard.press("Tab")
     panel.keyboard.type(SERVER)
     panel.keyboard.press("Enter")
-    expect(panel.get_by_role("dialog")).to_contain_text("directory does not exist: /no/such")
+    expect(panel.get_by_role("dialog")).to_contain_text("The directory /no/such does not exist.")
     panel.get_by_label("Directory").fill("~/project")
     panel.keyboard.press("Enter")
     expect(panel.get_by_role("article", name="project")).to_contain_text("Running")
@@ -65,7 +58,7 @@ def test_a_failed_action_stays_on_its_card_and_services_are_grouped_by_project(w
     web = panel.get_by_role("article", name="web")
     with listen(port):
         web.get_by_role("button", name="Start", exact=True).click()
-        expect(web.get_by_role("alert")).to_contain_text(f"Could not start port {port} is taken")
+        expect(web.get_by_role("alert")).to_contain_text(f"Could not start Port {port} is in use by")
 
 
 def test_it_speaks_chinese_and_follows_a_dark_system(client):
@@ -74,6 +67,14 @@ def test_it_speaks_chinese_and_follows_a_dark_system(client):
         page.goto(Control.of(client).panel_url)
         expect(page.get_by_role("article")).to_contain_text("运行中")
         expect(page.get_by_role("heading", name="本地服务")).to_have_css("color", "rgb(249, 250, 251)")
+        press(page, "添加服务")
+        page.get_by_label("目录").fill(" ")
+        page.get_by_role("textbox", name="命令").fill("exit 3")
+        press(page, "添加并启动")
+        expect(page.get_by_role("dialog")).to_contain_text("请填写目录。")
+        page.get_by_label("目录").fill("~")
+        press(page, "添加并启动")
+        expect(page.get_by_role("alert")).to_contain_text("启动失败 它已退出，退出码为 3。")
         keys = "async (it) => Object.keys((await import(`./strings.${it}.js`)).default).sort()"
         assert page.evaluate(keys, "zh") == page.evaluate(keys, "en")
 
@@ -81,3 +82,47 @@ def test_it_speaks_chinese_and_follows_a_dark_system(client):
 def test_without_its_token_it_says_what_to_do(client, page):
     page.goto(Control.of(client).origin)
     expect(page.get_by_role("alert")).to_contain_text("Open the address that dsh-nursery printed")
+
+
+def test_filtering_a_paused_log_keeps_the_lines_that_are_being_read(world, client, panel):
+    flood = "until [ -e go ]; do sleep 0.1; done; seq -f 'late %g' 500"
+    client.serve(
+        "register", cmd=f"seq -f 'early %g.' 300; timeout 50 sh -c \"{flood}\"; sleep 50", ready="log:300"
+    )
+    press(panel, "Details")
+    log, search = panel.get_by_role("log"), panel.get_by_role("searchbox", name="Filter")
+    expect(log.get_by_text("early 300.")).to_be_in_viewport()
+    log.get_by_text("early 150.").evaluate(
+        "line => line.parentElement.parentElement.scrollTop = line.offsetTop"
+    )
+    expect(panel.get_by_text("Paused")).to_be_visible()
+    (world.project / "go").touch()
+    expect(panel.get_by_role("button", name="New lines: 400")).to_be_visible()
+
+    search.fill("EARLY 15")
+    expect(log).to_contain_text("early 15.early 150.early 151.")
+    expect(log).not_to_contain_text("early 149.")
+    search.fill("")
+    expect(log.get_by_text("early 150.")).to_be_in_viewport()
+    press(panel, "New lines: 400")
+    expect(log.get_by_text("late 500")).to_be_in_viewport()
+
+
+def test_the_folder_and_the_entry_file_are_shown_on_the_desktop(world, tmp_path, page):
+    opener, bus = StandIn(tmp_path / "bin/xdg-open"), StandIn(tmp_path / "bin/dbus-send")
+    client = world.client({"PATH": str(tmp_path / "bin")})
+    client.serve("register", kind="static", name="site")
+    page.goto(Control.of(client).panel_url)
+    press(page, "Details")
+    press(page, "Show in folder")
+    assert until(lambda: opener.calls)[0]["arguments"] == [f"{world.project}/"]
+    press(page, "Show entry file")
+    assert f"array:string:file://{world.project}/index.html" in until(lambda: bus.calls)[0]["arguments"]
+
+    opener.direct(exit=3)
+    press(page, "Show in folder")
+    failure = card(page, "site").get_by_role("alert")
+    expect(failure).to_contain_text(f"could show {world.project} (xdg-open exited with code 3)")
+    (world.project / "index.html").unlink()
+    press(page, "Show entry file")
+    expect(failure).to_contain_text(f"{world.project}/index.html does not exist.")

@@ -1,0 +1,84 @@
+// The search and the status filter, which say what cards are shown.
+
+import { h, set } from "./dom.js";
+import { withTilde } from "./format.js";
+import { icon } from "./icons.js";
+import { isAlive, needsAttention } from "./status.js";
+
+const STATUSES = {
+  all: () => true,
+  running: isAlive,
+  failed: needsAttention,
+  stopped: (service) => !isAlive(service) && !needsAttention(service),
+};
+
+/** `leave()` moves the focus on to the first card. */
+export function finder({ t, store, actions }, render, leave) {
+  let status = "all";
+
+  const search = h("input", {
+    type: "search",
+    placeholder: t("search"),
+    "aria-label": t("search"),
+    "aria-keyshortcuts": "/",
+    autocapitalize: "off",
+    spellcheck: "false",
+    oninput: () => choose(status),
+    onkeydown,
+  });
+  const choices = Object.entries(STATUSES).map(([name, test]) => {
+    const radio = h("input", { type: "radio", name: "status", onchange: () => choose(name) });
+    const count = h("span.count");
+    return { name, test, radio, count, element: h("label", {}, radio, t(`status.${name}`), " ", count) };
+  });
+  const element = h(
+    "div.finder",
+    { role: "search" },
+    h("label.search", {}, icon("search"), search, h("kbd", { "aria-hidden": true }, "/")),
+    h("div.segments", { role: "radiogroup", "aria-label": t("status") }, ...choices.map((it) => it.element)),
+  );
+
+  function choose(name) {
+    status = name;
+    actions.touched.clear();
+    render();
+  }
+
+  function onkeydown(event) {
+    if (event.isComposing || !["Enter", "ArrowDown"].includes(event.key)) return;
+    event.preventDefault();
+    leave();
+  }
+
+  function isFound({ name, cmd, dir, url, namedUrl, role }) {
+    const known = [name, cmd, withTilde(dir, store.host.home), url, namedUrl, t(`role.${role}`)];
+    const text = known.join("\n").toLowerCase();
+    const words = search.value.toLowerCase().split(/\s+/);
+    return words.every((word) => text.includes(word));
+  }
+
+  function update() {
+    const services = store.services ?? [];
+    const found = services.filter(isFound);
+    set(element, { hidden: services.length < 2 && !search.value && status === "all" });
+    for (const { name, test, radio, count } of choices) {
+      radio.checked = name === status;
+      set(count, { text: store.outage ? "" : String(found.filter(test).length) });
+    }
+  }
+
+  return {
+    element,
+    update,
+    admits: (service) => actions.touched.has(service.id) || (STATUSES[status](service) && isFound(service)),
+    focus() {
+      search.focus();
+      search.select();
+    },
+    clear() {
+      search.value = "";
+      choose("all");
+      search.focus();
+    },
+  };
+}

@@ -1,0 +1,77 @@
+"""What cards and their projects' headings show and do, in Chromium."""
+
+from playwright.sync_api import expect
+
+from tests.support.network import listen
+from tests.support.panel import SERVER, card, press
+
+
+def test_a_heading_starts_and_stops_its_project_with_its_workers_and_tasks(world, client, panel):
+    (world.project.parent / "other").mkdir()
+    client.serve("register", name="other", kind="static", dir="~/other")
+    for name, fields in {
+        "migrate": {"cmd": "echo run >> runs", "ready": "exit"},
+        "api": {"cmd": SERVER, "after": ["migrate"]},
+        "mailer": {"cmd": "sleep 50", "ready": "start", "after": ["migrate"]},
+        "broken": {"cmd": "exit 7"},
+    }.items():
+        client.serve("register", name=name, start=False, **fields)
+    project = panel.get_by_role("region", name="project")
+    press(project, "Start all")
+    expect(card(panel, "api")).to_contain_text("Running")
+    expect(card(panel, "mailer")).to_contain_text("mailerworker")
+    expect(card(panel, "mailer")).to_contain_text("Running")
+    expect(card(panel, "mailer").get_by_role("link")).to_have_count(0)
+    expect(card(panel, "migrate")).to_contain_text("migratetask")
+    expect(card(panel, "migrate")).to_contain_text("Done · ran")
+    expect(card(panel, "broken")).to_contain_text("It ended with exit code 7")
+    assert (world.project / "runs").read_text() == "run\n"
+    press(card(panel, "migrate"), "Run again")
+
+    press(project, "Stop all")
+    expect(project.get_by_text("Stopped")).to_have_count(4)
+    expect(project.get_by_role("alert")).to_have_count(0)
+    assert (world.project / "runs").read_text() == "run\nrun\n"
+    assert client.show("other")["status"] == "running"
+
+
+def test_a_card_has_the_last_verdict_until_its_run_ends(client, panel):
+    client.serve("register", name="site", kind="static")
+    site = card(panel, "site")
+    client.serve("check", browser=False)
+    expect(site).to_contain_text("Check passed")
+    client.serve("check", path="/missing.js", browser=False)
+    expect(site).to_contain_text("Check failed")
+    press(site, "Details")
+    expect(site.get_by_role("definition").filter(has_text="404")).to_contain_text("/missing.js")
+    press(site, "Restart")
+    expect(site).not_to_contain_text("Check failed")
+
+
+def test_a_double_click_does_not_remove(world, client, panel):
+    client.serve("register", kind="static")
+    press(panel, "Details")
+    panel.get_by_role("button", name="Remove").dblclick()
+    armed = panel.get_by_role("button", name="Click again to stop and remove")
+    expect(armed).to_be_enabled()
+    assert len(world.rows()) == 1
+    armed.click()
+    expect(panel.get_by_text("No services yet")).to_be_visible()
+
+
+def test_a_failure_is_told_only_while_it_is_true(world, client, panel):
+    port = client.service("register", name="site", kind="static", start=False)["port"]
+    site = card(panel, "site")
+    with listen(port):
+        press(site, "Start")
+        expect(site.get_by_role("alert")).to_contain_text("Could not start")
+    client.serve("start", id="site")
+    expect(site).to_contain_text("Running")
+    expect(panel.get_by_role("alert")).to_have_count(0)
+
+    rows = world.rows()
+    world.write_registry(b"{\n,")
+    press(site, "Auto-start")
+    expect(panel.get_by_role("alert").filter(has_text="has a mistake at line 2, column 1")).to_have_count(2)
+    world.write_rows(*rows)
+    expect(panel.get_by_role("alert")).to_have_count(0)

@@ -1,0 +1,64 @@
+"""What the panel's actions mean for `dsh-nursery up`, in Chromium and a real terminal."""
+
+import subprocess
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.network import fetch
+from tests.support.panel import SERVER, card, press
+from tests.support.processes import NURSERY
+from tests.support.terminal import Terminal
+
+
+@pytest.fixture
+def up(world, page):
+    """It runs `project`, which fails once there is a file `broken`; and `site` beside it."""
+    world.write_rows(
+        {"id": "s", "name": "site", "kind": "static", "dir": str(world.project), "autoStart": True}
+    )
+    argv = [*NURSERY, "up", "--cmd", f"test -e broken && exit 5; exec {SERVER}"]
+    terminal = world.cleanup.enter_context(Terminal(argv, world.env, world.project))
+    page.goto(terminal.expect(r"Panel: (\S+)\s")[1])
+    return terminal
+
+
+def test_it_outlasts_a_failed_restart_and_still_ends_with_its_command(world, up, page):
+    url = up.expect(r"Serving project at (\S+)")[1]
+    own = card(page, "project")
+    (world.project / "broken").touch()
+    press(own, "Restart")
+    up.expect("exited with code 5\nGoing on for site")
+    expect(own.get_by_role("alert")).to_contain_text("Could not restart")
+
+    (world.project / "broken").unlink()
+    press(own, "Start")
+    expect(own).to_contain_text("Running")
+    fetch(url + "exit/9")
+    assert up.wait() == 9
+
+
+def test_it_outlasts_the_removal_of_its_service_while_another_runs(up, page):
+    for name in ("Details", "Remove", "Click again to stop and remove"):
+        press(card(page, "project"), name)
+    up.expect("it was removed\nGoing on for site")
+    assert fetch(card(page, "site").locator("a.address").last.inner_text()) == (200, "<h1>home</h1>")
+    press(card(page, "site"), "Stop")
+    assert up.wait() == 0
+    assert "no such service" not in up.screen
+
+
+def test_the_limited_panel_says_at_its_top_how_to_get_the_full_one(world, up, page):
+    command = [*NURSERY, "panel", "--no-browser"]
+    printed = subprocess.run(command, env=world.env, capture_output=True, text=True, check=True).stdout
+    page.goto("about:blank")
+    page.goto(next(it for it in printed.split() if it.startswith("http")))
+    hint = page.get_by_text("To add, edit or remove services, open Localhost in DSH’s sidebar")
+    expect(hint).to_be_in_viewport()
+    assert hint.bounding_box()["y"] < page.get_by_role("search").bounding_box()["y"]
+    for name in ("Add service", "Edit", "Auto-start"):
+        expect(page.get_by_role("button", name=name)).to_have_count(0)
+    press(page, "Stop all")
+    expect(page.get_by_text("0 of 2 running")).to_be_visible()
+    press(page, "Start all")
+    expect(page.get_by_text("2 of 2 running")).to_be_visible()
