@@ -29,7 +29,15 @@ from actors.registry.actor import RegistryMessage, registry
 from actors.registry.ports import PortMessage, PortPool, port_broker
 from actors.registry.store import Store
 from actors.restart.actor import restart_coordinator
-from actors.restart.messages import Depart, DescribeHost, Follow, LookForQuiet, RestartMessage
+from actors.restart.messages import (
+    Depart,
+    DescribeHost,
+    FailedPlugins,
+    Follow,
+    Login,
+    LookForQuiet,
+    RestartMessage,
+)
 from actors.runtime.clock import epoch_ms
 from actors.runtime.errors import Refusal, expected
 from actors.runtime.mailbox import Mailbox
@@ -140,6 +148,6 @@ def _open_to_anybody(root: Root) -> Handlers:
     """The peer server's token lies in a file, so nothing here may introduce a command or change a row."""
     return {
         **dict.fromkeys((ListServices, Logs, Start, Stop, NextEvents, Owned, Cede, AwaitRemoval), root.fleet),
-        **dict.fromkeys((DescribeHost, Follow, LookForQuiet, Depart), root.restart),
+        **dict.fromkeys((DescribeHost, Follow, LookForQuiet, FailedPlugins, Login, Depart), root.restart),
         OpenControl: root.control,
     }

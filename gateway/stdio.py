@@ -9,6 +9,8 @@ import trio
 from actors.host.control import OpenControl
 from actors.host.messages import Host
 from actors.peers.server import NameHost
+from actors.restart.resume.services import Succession
+from actors.restart.state.config import Config
 from actors.root import Root
 from actors.runtime.errors import Refusal
 from actors.runtime.mailbox import LONGEST
@@ -29,6 +31,7 @@ class _Cancel(msgspec.Struct):
 async def serve_stdio(root: Root) -> int:
     """Returns at the end of input, which means that the host is gone."""
     withheld: set[str] = set()
+    succession = Succession()
 
     async def tools(call: Call) -> object:
         return [tool for tool in await gateway.ask(ListTools()) if tool.name not in withheld]
@@ -40,10 +43,15 @@ async def serve_stdio(root: Root) -> int:
     async def control(call: Call) -> object:
         return await gateway.ask(OpenControl(full=True))
 
+    async def farewell(call: Call) -> object:
+        return await succession.hand_on(root.fleet)
+
     async def hello(call: Call) -> object:
         link.introduce(host := call.params_as(Host))
-        if host.config.get("enabled") is False:
+        if not Config.of_plugin(host.config).options.enabled:
             withheld.add("self_restart")
+        succession.left_running = call.params_as(Succession).left_running
+        tasks.start_soon(succession.take_up, root.fleet, root.host)
         await root.peer_server.ask(NameHost(f"DSH {host.profile}".strip(), host.pid))
         return {"tools": await tools(call)}
 
@@ -52,7 +60,7 @@ async def serve_stdio(root: Root) -> int:
         methods: dict[str, Method] = {"tools": tools, "call": call_tool, "control": control}
         if root.hosted:
             # What only DSH's plugin may call belongs here.
-            methods |= {"hello": hello}
+            methods |= {"hello": hello, "farewell": farewell}
             tasks.start_soon(link.run)
         await _converse(lines, methods, link.receive)
     return 0

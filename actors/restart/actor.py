@@ -1,7 +1,7 @@
 """The restart coordinator's actor. It loads its handlers only for DSH or a first request."""
 
-import logging
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 import trio
 
@@ -9,12 +9,10 @@ from actors.fleet.messages import FleetMessage
 from actors.host.messages import HostMessage, Identify
 from actors.restart.dsh import DescribeDsh
 from actors.restart.messages import DescribeHost, Errand, RestartMessage
-from actors.runtime.errors import NoAnswer, Refusal
+from actors.runtime.errors import NoAnswer
 from actors.runtime.mailbox import LONGEST, Mailbox
 from actors.runtime.supervision import background, supervise
 from actors.settings import Settings
-
-logger = logging.getLogger(__name__)
 
 
 async def restart_coordinator(
@@ -41,13 +39,9 @@ async def restart_coordinator(
             return await (await load())(message)
 
         async def greet() -> None:
-            try:
+            with suppress(NoAnswer):  # The host has gone without a hello.
                 if await host.ask(Identify(), within=LONGEST):
                     await load()
-            except NoAnswer:
-                return  # The host has gone without a hello.
-            except Refusal as refusal:
-                logger.warning("self_restart cannot use the plugin's config: %s", refusal)
 
         async with background() as tasks:
             tasks.start_soon(greet)

@@ -1,4 +1,4 @@
-"""What a restart asks of DSH's plugin. Each has a handler of the same name in `restart.js`."""
+"""What a restart asks of DSH's plugin. Each has a handler of the same name there."""
 
 import msgspec
 
@@ -17,6 +17,33 @@ class Dsh(msgspec.Struct, frozen=True, rename="camel"):
 
 class DescribeDsh(HostRequest[Dsh], frozen=True):
     """Answered once DSH has finished booting."""
+
+
+class FailedPlugin(msgspec.Struct, frozen=True):
+    """`name` is that of its module or package. `id` is that of its row, or else the name again."""
+
+    id: str
+    name: str
+    cause: str
+
+
+class ListFailedPlugins(HostRequest[tuple[FailedPlugin, ...]], frozen=True):
+    """Those that did not load as DSH booted. What has been edited since does not count."""
+
+
+class LoginUrl(HostRequest[str], frozen=True):
+    """The address that DSH prints as it boots. It holds DSH's token."""
+
+
+class Viewer(msgspec.Struct, frozen=True, rename="camel"):
+    """The tab that the user has last looked at. `language` is empty if there has been none."""
+
+    language: str = ""
+    utc_offset_minutes: int | None = None
+
+
+class DescribeViewer(HostRequest[Viewer], frozen=True):
+    pass
 
 
 class Activity(msgspec.Struct, frozen=True, rename="camel"):
@@ -48,6 +75,7 @@ class AskUser(HostRequest[str], frozen=True):
     header: str
     question: str
     options: tuple[str, ...]
+    descriptions: tuple[str, ...]
 
 
 class AskApproval(HostRequest[str], frozen=True):

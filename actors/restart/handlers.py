@@ -12,15 +12,19 @@ import trio
 from actors.fleet.messages import FleetMessage
 from actors.host.messages import Host, HostMessage, NoHost
 from actors.restart import messages
-from actors.restart.dsh import ArmExec, DescribeDsh, Dsh, FlushSessions
+from actors.restart.dsh import ArmExec, DescribeDsh, Dsh, FlushSessions, LoginUrl
 from actors.restart.helper.health import SETTLE_SECONDS
 from actors.restart.helper.launch import launch_of
+from actors.restart.helper.plugins import failed_plugins
 from actors.restart.messages import Data, Departure, Errand, Schedule
 from actors.restart.resume.resumer import Resumer
+from actors.restart.resume.warning import warn
 from actors.restart.schedule import find_host, scheduler
-from actors.restart.schedule.confirm import confirm, require_approval
-from actors.restart.state import waiting_prompts
+from actors.restart.schedule.confirm import Confirmation, confirm, require_approval
+from actors.restart.state import proof, waiting_prompts
+from actors.restart.state.config import Config
 from actors.restart.state.directory import StateDir, explaining_disk_errors
+from actors.restart.state.job import Canceller
 from actors.restart.state.last_good import Configuration, LastGood
 from actors.restart.state.options import Options
 from actors.restart.state.report import Stage, now
@@ -37,7 +41,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class Handlers:
-    """`_us` is None unless the host has introduced itself. Raises `Refusal` if its config is invalid."""
+    """`_us` is None unless the host has introduced itself."""
 
     _settings: Settings
     _us: Host | None
@@ -48,7 +52,8 @@ class Handlers:
 
     def __post_init__(self) -> None:
         us = self._us
-        self._options = Options().overridden(us.config if us else {})
+        self._config = Config.of_plugin(us.config if us else {})
+        self._options = self._config.options
         self._state_dir = StateDir.of(self._settings.home, self._options)
         self._resumer = Resumer(self._state_dir, self._options, us, self._host, self._fleet) if us else None
         if self._resumer and self._options.enabled:
@@ -62,39 +67,58 @@ class Handlers:
                     return await self._schedule(message)
                 case messages.Status():
                     data = await scheduler.status(self._state_dir, self._find_host, self._options)
-                    return data | {"resumePending": len(waiting_prompts.waiting(self._state_dir))}
-                case messages.Cancel():
-                    return await scheduler.cancel(self._state_dir)
+                    waiting = len(waiting_prompts.waiting(self._state_dir))
+                    return data | {"resumePending": waiting} | self._config.remarks
+                case messages.Cancel(session_id):
+                    by: Canceller = "user" if session_id is None else "agent"
+                    return await scheduler.cancel(self._state_dir, by=by, session_id=session_id)
                 case messages.Resume():
                     if self._resumer is None:
                         raise NoHost("this nursery was not started by DSH")
                     results = await self._resumer.resume()
                     return {"sessions": len(results), "results": results}
                 case messages.Overview():
-                    return await trio.to_thread.run_sync(scheduler.overview, self._state_dir)
+                    data, us = await trio.to_thread.run_sync(scheduler.overview, self._state_dir), self._us
+                    return data | ({"host": {"profile": us.profile, "bootId": us.boot_id}} if us else {})
                 case messages.Follow():
                     if self._resumer:
                         self._in_background(self._resumer.follow)
                     return None
                 case messages.LookForQuiet():
                     return await self._host.ask(FlushSessions())
+                case messages.FailedPlugins():
+                    return await failed_plugins(self._host)
+                case messages.Login(secret):
+                    proof.use_up(self._settings, secret)
+                    return await self._host.ask(LoginUrl())
                 case messages.Depart(restart_id):
                     return await self._depart(restart_id)
                 case _:
                     assert_never(message)
 
     async def _schedule(self, request: Schedule) -> Data:
-        options = self._options.overridden(request.arguments)
-        if not options.dry_run:
-            scheduler.check_budget(self._state_dir, self._options)
-        job = await scheduler.prepare(self._settings.home, *await self._find_host(), options)
-        chosen = options.relaunch_command != self._options.relaunch_command
-        if chosen and request.sandboxed and not options.dry_run:
-            await require_approval(self._host, request.call_id, options.relaunch_command)
-        answer = await confirm(self._host, request.call_id, options)
-        facts: Data = {"confirm": msgspec.to_builtins(answer), "stateDir": str(self._state_dir.path)}
+        state_dir, profile = self._state_dir, self._us.profile if self._us else None
+        config = self._config.overridden(request.arguments)
+        options = config.options
+        with scheduler.listing_refusal(state_dir, options, profile):
+            config.check()
+            if not options.dry_run:
+                scheduler.check_budget(state_dir, self._options)
+            job = await scheduler.prepare(self._settings.home, *await self._find_host(), options)
+            chosen = options.relaunch_command != self._options.relaunch_command
+            if chosen and request.sandboxed and not options.dry_run:
+                await require_approval(self._host, request.call_id, options.relaunch_command)
+        answer = await confirm(
+            self._host, request.call_id, options, pending=bool(scheduler.under_way(state_dir))
+        )
+        facts: Data = {
+            "confirm": msgspec.to_builtins(answer),
+            "stateDir": str(state_dir.path),
+            **config.remarks,
+        }
         if answer.delay_seconds is None:
-            return {"canceled": True, "reason": "user-canceled", **facts}
+            earlier = await self._leave_unscheduled(options, answer, request.session_id)
+            return {"canceled": True, "reason": "user-canceled", **facts, **earlier}
         options = msgspec.structs.replace(options, delay_seconds=answer.delay_seconds)
         job = msgspec.structs.replace(job, options=options, requested_at=now())
         try:
@@ -102,6 +126,19 @@ class Handlers:
         finally:  # Even one that has failed may have left a helper and a prompt.
             if self._resumer and not options.dry_run:
                 self._in_background(self._resumer.follow)
+
+    async def _leave_unscheduled(self, options: Options, answer: Confirmation, session_id: str) -> Data:
+        """Says what has become of an earlier restart. A no holds for it too, unlike silence."""
+        state_dir, profile = self._state_dir, self._us.profile if self._us else None
+        earlier = scheduler.under_way(state_dir)
+        if not answer.declined:
+            why = "nobody answered the question" if answer.fallback else answer.error
+            scheduler.list_unscheduled(state_dir, options, Stage.REFUSED, profile, why)
+            return {"stillPending": earlier.id} if earlier else {}
+        scheduler.list_unscheduled(state_dir, options, Stage.DECLINED, profile)
+        return (
+            {"calledOff": (await scheduler.cancel(state_dir, session_id=session_id))["id"]} if earlier else {}
+        )
 
     async def _depart(self, restart_id: str) -> Departure:
         state_dir = self._state_dir
@@ -146,7 +183,7 @@ class Handlers:
                     with suppress(NoHost), explaining_disk_errors():
                         await work()
                 except Refusal as refusal:
-                    logger.warning("self_restart: %s", refusal)
+                    await warn(self._host, f"self_restart: {refusal}")
                 except Exception:
                     logger.exception("self_restart failed")
                     continue

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from actors.restart.dsh import Activity, Dsh
+from actors.restart.dsh import Activity, Dsh, FailedPlugin
 from actors.runtime.mailbox import Request
 
 # The results of the tool's actions have the open shapes that its callers know.
@@ -25,7 +25,9 @@ class Status(Request[Data], frozen=True):
 
 
 class Cancel(Request[Data], frozen=True):
-    pass
+    """By the user, unless it comes from an agent's session."""
+
+    session_id: str | None = None
 
 
 class Resume(Request[Data], frozen=True):
@@ -51,6 +53,16 @@ class LookForQuiet(Request[Activity], frozen=True):
     pass
 
 
+class FailedPlugins(Request[tuple[FailedPlugin, ...]], frozen=True):
+    """Those of this boot, without any secret in a cause."""
+
+
+class Login(Request[str], frozen=True):
+    """DSH's login URL, for whoever has left the proof for this `secret` (see `state/proof.py`)."""
+
+    secret: str
+
+
 class Departure(msgspec.Struct, frozen=True):
     """`in_place` says that a SIGTERM will now make the host replace itself."""
 
@@ -64,5 +76,7 @@ class Depart(Request[Departure], frozen=True):
     restart_id: str
 
 
-Errand = Schedule | Status | Cancel | Resume | Overview | Follow | LookForQuiet | Depart
+Errand = (
+    Schedule | Status | Cancel | Resume | Overview | Follow | LookForQuiet | FailedPlugins | Login | Depart
+)
 RestartMessage = Errand | DescribeHost

@@ -33,6 +33,7 @@ from actors.sandbox.writable import Writable, holds_registry
 from actors.settings import Settings
 from gateway.cli.output import GREEN, RED, YELLOW, Exit, inert, paint, print_json
 from gateway.dsh.checkup import is_installed, problems
+from gateway.dsh.plugin_config import complaints
 from gateway.dsh.profile import existing_profiles
 
 PATIENCE = 30.0
@@ -122,6 +123,8 @@ def _profiles(settings: Settings) -> Iterator[Finding]:
         yield from (Finding(subject, "warning" if by_choice else "fault", text) for text in found)
         if not found:
             yield Finding(subject, "ok", "the plugin is installed, and its Python starts")
+        for grave, text in () if by_choice else complaints(profile):
+            yield Finding(f"config of {profile.name}", "fault" if grave else "warning", text)
 
 
 def _registry(settings: Settings, snapshot: Snapshot) -> Iterator[Finding]:

@@ -16,12 +16,17 @@ def self_restart(
     context: typer.Context,
     words: Annotated[
         list[str] | None,
-        typer.Argument(metavar="ACTION", help="status (the default), resolve, schedule or cancel."),
+        typer.Argument(
+            metavar="ACTION",
+            help="status (the default), resolve, schedule, cancel, login or stop.",
+        ),
     ] = None,
     reason: Annotated[str | None, _flag("--reason", "TEXT", "Why, for the report.")] = None,
-    delay: Annotated[str | None, _flag("--delay", "SECONDS", "Wait at least this long (20).")] = None,
-    quiet: Annotated[str | None, _flag("--quiet", "SECONDS", "Sessions must be idle this long (4).")] = None,
-    max_wait: Annotated[str | None, _flag("--max-wait", "SECONDS", "Cap on waiting for that (180).")] = None,
+    delay: Annotated[
+        str | None, _flag("--delay", "TIME", "Wait at least this long, as in 90 or 5m (20).")
+    ] = None,
+    quiet: Annotated[str | None, _flag("--quiet", "TIME", "Sessions must be idle this long (4).")] = None,
+    max_wait: Annotated[str | None, _flag("--max-wait", "TIME", "Cap on waiting for that (180).")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only check and plan.")] = False,
     command: Annotated[str | None, _flag("--relaunch-command", "CMD", "Start the host with this.")] = None,
     target_pid: Annotated[int | None, _flag("--target-pid", "PID", "The host.")] = None,

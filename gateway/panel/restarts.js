@@ -4,17 +4,61 @@ import { button, h, keyedList, set, show } from "./dom.js";
 import { duration, joined } from "./format.js";
 import { icon } from "./icons.js";
 import { notice } from "./notice.js";
+import { aftermath, findings, outcomeOf } from "./restarts.aftermath.js";
 
 // Which of a service's colours each outcome has. Any other is a failure.
 const COLOURS = {
   ok: "running",
   "rolled-back": "starting",
+  "plugins-failed": "starting",
   canceled: "stopped",
+  declined: "stopped",
   "exited-early": "stopped",
   "dry-run": "stopped",
 };
 
-export function pendingRestart({ t, store }) {
+// Under DSH there are two places, and each thing shows in one: the countdown floats, where it cannot be
+// scrolled away, and the aftermath does so only while the panel is closed.
+const places = {};
+
+/** For the top of the panel. */
+export function pendingRestart(context) {
+  const { store } = context;
+  const floats = () => places.floating?.isConnected && isOurs(store);
+  const view = restarting(
+    countdown(context, () => !floats()),
+    aftermath(context, { standing: true }),
+  );
+  places.panel = view.element;
+  return view;
+}
+
+/** For DSH's own page, where the restart of another DSH is of no concern. */
+export function floatingRestart(context) {
+  const wanted = () => !places.panel?.isConnected;
+  const view = restarting(
+    countdown(context, () => isOurs(context.store)),
+    aftermath(context, { wanted }),
+  );
+  places.floating = view.element;
+  return view;
+}
+
+function isOurs({ restarts: { pending, host } }) {
+  return Boolean(host) && pending?.profile === host.profile;
+}
+
+function restarting(...parts) {
+  const elements = parts.flatMap(({ elements }) => elements);
+  const element = h("div.restarting", {}, ...elements);
+  function update() {
+    for (const part of parts) part.update();
+    set(element, { hidden: elements.every(({ hidden }) => hidden) });
+  }
+  return { element, update };
+}
+
+function countdown({ t, store }, wanted) {
   const [title, reason] = [h("strong"), h("span")];
   const failure = notice(t, () => failure.update());
   const callOff = () =>
@@ -27,27 +71,32 @@ export function pendingRestart({ t, store }) {
     h("p", {}, title, " ", reason),
     cancel,
   );
-  const element = h("div.restarting", {}, banner, failure.element);
 
   function headline({ state, requestedAt, delaySeconds }) {
     if (state !== "waiting") return t("restart.now");
-    const left = Date.parse(requestedAt) + 1000 * delaySeconds - store.now;
-    if (left <= 0) return t("restart.quiet");
-    return t("restart.in", { time: duration(t, 1000 * Math.ceil(left / 1000)) });
+    const left = Math.ceil((Date.parse(requestedAt) - store.now) / 1000) + delaySeconds;
+    if (left > 0) return t("restart.in", { time: exactly(left) });
+    return t(store.outage ? "restart.now" : "restart.quiet");
+  }
+
+  /** A countdown that showed only whole minutes would seem to stand still. */
+  function exactly(seconds) {
+    const rest = seconds > 60 && seconds < 3600 && seconds % 60 && t("seconds", { n: seconds % 60 });
+    return [duration(t, 1000 * seconds), rest].filter(Boolean).join(" ");
   }
 
   function update() {
-    const { pending } = store.restarts;
-    set(element, { hidden: !pending });
+    const pending = wanted() && store.restarts.pending;
+    set(banner, { hidden: !pending });
     if (!pending) return failure.update();
-    show(title, store.outage ? t("restart.now") : headline(pending));
+    show(title, headline(pending));
     show(reason, pending.reason);
     set(cancel, {
       hidden: pending.state !== "waiting" || Boolean(store.outage) || !store.may("cancelRestart"),
     });
   }
 
-  return { element, update };
+  return { elements: [banner, failure.element], update };
 }
 
 export function recentRestarts(context) {
@@ -56,8 +105,8 @@ export function recentRestarts(context) {
   const element = h("section.project.restarts", {}, heading, list);
   const showAll = keyedList(
     list,
-    ({ id }) => id,
-    () => outcome(context),
+    ({ id, state }) => `${id} ${state}`,
+    (report) => outcome(context, report),
   );
   function update() {
     const { recent } = context.store.restarts;
@@ -67,21 +116,23 @@ export function recentRestarts(context) {
   return { element, update };
 }
 
-function outcome({ t, store }) {
-  const [dot, state, reason, facts, error] = ["dot", "outcome", "reason", "facts", "cause"].map((it) =>
-    h(`span.${it}`),
-  );
+function outcome({ t, store }, report) {
+  const name = outcomeOf(report);
+  const facts = h("span.facts");
+  const down = report.downtimeMs && t("restart.down", { n: (report.downtimeMs / 1000).toFixed(1) });
   return {
-    element: h("li", {}, dot, state, reason, facts, error),
-    update(report) {
-      const name = report.state === "ok" && report.rolledBack ? "rolled-back" : report.state;
-      const down = report.downtimeMs && t("restart.down", { n: (report.downtimeMs / 1000).toFixed(1) });
+    element: h(
+      "li",
+      {},
+      h("span.dot", { "data-status": COLOURS[name] ?? "exited" }),
+      h("span.outcome", {}, t(`restart.${name}`)),
+      h("span.reason", { title: report.reason }, report.reason ?? ""),
+      facts,
+      h("div.findings", {}, ...findings(t, store, report)),
+    ),
+    update() {
       const ago = t("restart.ago", { time: duration(t, store.now - Date.parse(report.updatedAt)) });
-      set(dot, { "data-status": COLOURS[name] ?? "exited" });
-      set(state, { text: t(`restart.${name}`) });
-      set(reason, { text: report.reason, title: report.reason });
       set(facts, { text: joined(down, ago) });
-      show(error, report.error ?? report.bootError);
     },
   };
 }

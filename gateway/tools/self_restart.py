@@ -20,7 +20,7 @@ TIMEOUT_MS = 780_000
 
 
 class Arguments(msgspec.Struct, frozen=True, rename="camel"):
-    """`Options` has the defaults and reads the values, as leniently as dsh-restart-planner does."""
+    """`Options` has the defaults, and `Config` reads the values."""
 
     action: Annotated[str, Meta(description="schedule, status (default), cancel or resume")] = "status"
     reason: Annotated[str | None, Meta(description="Why, for the report")] = None
@@ -75,7 +75,7 @@ def _request(action: str, given: dict[str, Any], session: Session, hosted: bool)
         case "status":
             return Status()
         case "cancel":
-            return Cancel()
+            return Cancel(session.root_id or session.id)
         case "resume":
             return Resume()
     raise Refusal(f"unknown action: {action}; use schedule, status, cancel or resume")

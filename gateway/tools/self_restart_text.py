@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from actors.restart.messages import Data
+from actors.restart.state import detached
 
 
 def describe(action: str, data: Data) -> str:
@@ -12,8 +13,10 @@ def describe(action: str, data: Data) -> str:
         "cancel": _cancel,
         "resume": _resume,
         "resolve": _plan,
+        "login": _login,
+        "stop": _stop,
     }
-    return "\n".join(writers[action](data))
+    return "\n".join((*writers[action](data), *(f"Note: {it}" for it in data.get("notes", ()))))
 
 
 def _schedule(data: Data) -> Iterator[str]:
@@ -24,6 +27,12 @@ def _schedule(data: Data) -> Iterator[str]:
     if data.get("canceled"):
         declined = "" if confirm.get("fallback") else f": {confirm.get('error') or 'the user said no'}"
         yield f"Nothing was scheduled{declined}."
+        if "calledOff" in data:
+            yield f"The earlier restart {data['calledOff']} is cancelled too."
+        if "stillPending" in data:
+            yield f"The earlier restart {data['stillPending']} is still pending."
+        if confirm.get("asked") and not confirm.get("fallback"):
+            yield "Do not schedule it again unless the user asks."
         return
     timing = data["schedule"]
     if data["dryRun"]:
@@ -58,10 +67,14 @@ def _status(data: Data) -> Iterator[str]:
         yield f"Pending: restart {pending['id']}{_reason(pending)}"
     elif pending and pending["state"] == "lost":
         yield f"Lost: the helper of restart {pending['id']} was killed, so its report is unfinished."
+    elif pending and pending.get("canceledBy") == "user":
+        yield f"No restart is pending: the user cancelled {pending['id']}."
     else:
         yield "No restart is pending."
     if last:
         yield from _report(last)
+    for host in data.get("detached", ()):
+        yield f"DSH (pid {host['pid']}) runs outside any terminal. {detached.ADVICE}"
     yield from _plan(data["plan"]) if data["plan"] else [f"No restart is possible: {data['planError']}"]
     if data.get("resumePending"):
         yield f"Conversations waiting to be resumed: {data['resumePending']}"
@@ -70,13 +83,19 @@ def _status(data: Data) -> Iterator[str]:
 def _report(report: Data) -> Iterator[str]:
     downtime = f", down for {report['downtimeMs']} ms" if "downtimeMs" in report else ""
     yield f"Last: restart {report.get('id')}{_reason(report)} is {report.get('state')}{downtime}"
+    for name in ("bootError", "error"):
+        if report.get(name):
+            yield f"  {name}: " + str(report[name]).replace("\n", "\n    ")
+    for name, label in (("failedPlugins", "Did NOT load"), ("stillFailing", "Still does not load")):
+        for plugin in report.get(name, ()):
+            yield f"  {label}: {plugin['id']}: {plugin['cause']}"
     if report.get("capHit"):
         cut = ", ".join(report.get("interrupted", ()))
         yield f"  It did not get quiet in time{cut and f', and these sessions were cut short: {cut}'}."
     if rolled_back := report.get("rolledBack"):
         yield f"  The change was rolled back: {', '.join(rolled_back['files'])}"
         yield f"  The failed files are in {rolled_back['keptIn']}"
-    for name in ("bootError", "error", "warning", "note"):
+    for name in ("warning", "note"):
         if report.get(name):
             yield f"  {name}: {report[name]}"
 
@@ -87,6 +106,14 @@ def _reason(record: Data) -> str:
 
 def _cancel(data: Data) -> Iterator[str]:
     yield f"Restart {data['id']} is cancelled."
+
+
+def _login(data: Data) -> Iterator[str]:
+    yield data["url"]
+
+
+def _stop(data: Data) -> Iterator[str]:
+    yield f"DSH (pid {data['pid']}) has ended."
 
 
 def _resume(data: Data) -> Iterator[str]:

@@ -144,6 +144,22 @@ def test_cancel_holds_even_if_the_helper_sees_it_late(restarts):
     assert "is canceled" in restarts.run("cancel").stderr
 
 
+def test_a_flag_may_have_a_unit_and_one_that_is_not_understood_is_named(restarts):
+    scheduled = schedule(restarts, StandInHost(restarts), "--dry-run", "--quiet", "a bit", delay="300s")
+    assert (scheduled["schedule"]["delaySeconds"], scheduled["schedule"]["quietSeconds"]) == (300, 4)
+    assert scheduled["notes"] == ['quietSeconds: "a bit" is not a time such as 90s or 5m, so 4 applies']
+
+
+def test_stop_signals_no_process_that_a_restart_has_not_launched(restarts):
+    host = StandInHost(restarts)
+    stale = {"dsh": {"pid": host.pid, "bootId": "b"}, "started": 1.0, "machine_boot": "another"}
+    restarts.dir.mkdir(parents=True)
+    (restarts.dir / "detached.json").write_text(json.dumps([stale]))
+    for flags in ((), ("--target-pid", host.pid)):
+        assert "no DSH that a restart has left" in restarts.run("stop", *flags).stderr
+    assert host.living == [host.pid]
+
+
 def test_a_dry_run_writes_only_its_report_and_leaves_a_pending_restart_alone(restarts):
     host = StandInHost(restarts)
     dry = schedule(restarts, host, "--dry-run")

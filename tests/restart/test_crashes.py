@@ -195,4 +195,4 @@ async def test_the_next_coordinator_takes_up_the_pending_restart_from_the_files(
             await bench.ask(Status())
         await bench.until(warnings)
         assert (await bench.ask(Cancel()))["id"] == scheduled["id"]
-        await bench.until(lambda: bench.told(Announce)[-1].text == "")
+        await bench.until(lambda: bench.told(Announce)[-1].text.startswith("The user cancelled"))

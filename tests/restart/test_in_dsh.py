@@ -10,7 +10,7 @@ import psutil
 from tests.support.dsh import API_KEY, url_in
 from tests.support.dsh_model import call
 from tests.support.network import fetch
-from tests.support.processes import alive, descendants, fixture_command
+from tests.support.processes import alive, descendants, fixture_command, require
 from tests.support.restartable_dsh import DONE, RestartableDsh
 from tests.support.terminal import Terminal
 from tests.support.waiting import PATIENCE, until
@@ -123,6 +123,30 @@ def test_an_entry_of_dsh_restart_planner_is_delivered_unless_it_is_stale(world):
     assert dsh.prompts(stale, "继续") == []
 
 
-def test_switched_off_it_leaves_serve(world):
-    dsh = RestartableDsh(world, {"enabled": False}).start()
+def test_an_edit_of_the_plugins_config_takes_effect_and_the_services_come_back_as_they_ran(world):
+    require("bwrap")
+    dsh = RestartableDsh(world).start()
+    session = dsh.session()
+    world.write_rows({"id": "own", "name": "own", "dir": str(world.project), "cmd": SERVER})
+    turn = dsh.turn(
+        session,
+        call("serve", action="start", id="own"),
+        call("serve", action="register", name="web", cmd=f"exec {SERVER}", after=["own"]),
+        call("serve", action="register", name="site", kind="static"),
+        call("serve", action="register", name="idle", cmd="sleep 55", start=False),
+    )
+
+    def edit(**config):
+        before = dsh.nursery
+        dsh.patch({"id": "dsh-nursery", "config": config})
+        until(lambda: not alive(before))
+        until(lambda: dsh.nursery)
+
+    edit(delaySeconds="5m")
+    edit(enabled="false", dryRun="maybe")  # Perhaps before all are back from the first.
+    until(lambda: dsh.fetch("/api/localhost.list")[0] == 200)
+    expected = {"own": "running", "web": "running", "site": "running", "idle": "stopped"}
+    until(lambda: {name: it["status"] for name, it in dsh.services().items()} == expected)
+    assert [fetch(url_in(it))[0] for it in turn.results[:3]] == [200] * 3
+    assert "so it runs in that sandbox" in dsh.serve(session, "logs", id="own").text
     assert {"serve", "self_restart"} & set(dsh.turn(dsh.session()).tools) == {"serve"}

@@ -52,14 +52,11 @@ def test_a_broken_patch_is_refused_and_dsh_stays_up(world):
     assert dsh.boot_id() == boot
 
 
-@pytest.mark.parametrize(
-    ("how", "cause"), [("throw", "the saboteur strikes"), ("hang", "not up within 30 s")]
-)
-def test_a_change_that_kills_the_boot_is_rolled_back_and_the_agent_hears_why(world, how, cause):
-    dsh = RestartableDsh(world, {"healthSeconds": 30} if how == "hang" else {}).start()
+def test_a_change_that_hangs_the_boot_is_rolled_back_and_the_agent_hears_why(world):
+    dsh = RestartableDsh(world, {"healthSeconds": 30}).start()
     session = dsh.session()
     url = url_in(dsh.serve(session, "register", cmd=SERVER))
-    patch, good = add_saboteur(dsh.wait_booted_for_good(), how)
+    patch, good = add_saboteur(dsh.wait_booted_for_good(), "hang")
     dsh.schedule(session)
     report = dsh.restarts.finish("ok")
     assert patch.read_bytes() == good
@@ -69,7 +66,7 @@ def test_a_change_that_kills_the_boot_is_rolled_back_and_the_agent_hears_why(wor
     )
     told = dsh.wait_resumed(session)
     assert "NOT in effect" in told
-    assert cause in told
+    assert "not up within 30 s" in told
     assert fetch(url)[0] == 200
     assert [it.pid for it in hosts(dsh)] == [report["newPid"]]
 

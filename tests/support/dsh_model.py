@@ -30,6 +30,7 @@ class Model:
     def __init__(self):
         self.scripts = defaultdict(deque)
         self.requests = defaultdict(list)  # By session, without DSH's requests for a title.
+        self.script_of_the_next = []  # For the next session that is new, such as a subagent's.
         self._ids = itertools.count(1)
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.model = self
@@ -44,6 +45,9 @@ class Model:
     def answer(self, session, request):
         if not request.get("tools"):
             return "A scripted session"
+        if not self.requests[session]:
+            self.scripts[session].extend(self.script_of_the_next)
+            self.script_of_the_next = []
         self.requests[session].append(request)
         step = self.scripts[session].popleft() if self.scripts[session] else DONE
         step = step() if callable(step) else step

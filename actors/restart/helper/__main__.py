@@ -15,10 +15,13 @@ from actors.restart.helper.health import Probe
 from actors.restart.helper.idleness import ask_nursery, wait_quiet
 from actors.restart.helper.journal import Journal, Over
 from actors.restart.helper.launch import InPlace, Launch, launch_of, target_of
+from actors.restart.helper.plugins import Failures
 from actors.restart.helper.preflight import preflight
 from actors.restart.helper.relaunch import Relaunch
 from actors.restart.helper.teardown import ask_to_end, doomed_below, end_all, kill_all, wait_until
-from actors.restart.messages import Depart, Departure, Follow
+from actors.restart.helper.terminal import terminal_of
+from actors.restart.messages import Depart, Departure, FailedPlugins, Follow
+from actors.restart.state import detached
 from actors.restart.state.directory import LOCK_PATIENCE, StateDir
 from actors.restart.state.job import Job, Pending
 from actors.restart.state.report import Stage, now
@@ -36,6 +39,7 @@ class _Restart:
         self._state_dir = journal.state_dir
         self._target = target
         self._launch = launch
+        self._failed_before: Failures | None = None
 
     async def run(self) -> None:
         job = self._job
@@ -51,10 +55,13 @@ class _Restart:
         except psutil.NoSuchProcess:
             raise _quit() from None
         probe, same_process = Probe(job, [self._target, *doomed]), InPlace(self._target)
-        with tempfile.TemporaryFile() as output:
+        with tempfile.TemporaryFile() as output, terminal_of(self._target) as tell:
             relaunch = Relaunch(job, self._journal, self._launch, probe, output)
             in_place = await self._stop_host(doomed)
-            await relaunch.see_up(same_process if in_place else None)
+            await relaunch.see_up(same_process if in_place else None, self._failed_before)
+            if (report := self._journal.report).detached:
+                rolled_back = " on its last good configuration" if report.rolled_back else ""
+                tell(f"DSH is up again{rolled_back}, outside this terminal. {detached.ADVICE}")
 
     async def _wait_for_the_moment(self) -> None:
         options = self._job.options
@@ -65,6 +72,7 @@ class _Restart:
                     self._journal.advance(Stage.WAITING, warning=warning)
             with suppress(Refusal):
                 await ask_nursery(self._job, Follow())
+                self._failed_before = await ask_nursery(self._job, FailedPlugins())
             await trio.sleep(options.delay_seconds)
             deadline = trio.current_time() + options.max_wait_seconds
             await wait_quiet(self._job, deadline)

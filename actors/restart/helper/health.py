@@ -12,6 +12,7 @@ import trio
 from actors.peers.discovery import Peer, live_peers
 from actors.peers.wire import ask_peer
 from actors.process.inspection import listening
+from actors.restart.dsh import Dsh
 from actors.restart.helper.launch import Boot
 from actors.restart.helper.teardown import wait_until
 from actors.restart.messages import DescribeHost
@@ -36,6 +37,8 @@ class Probe:
 
     def __init__(self, job: Job, tree: list[psutil.Process]) -> None:
         self._job = job
+        # The DSH that has come up and its nursery, if our plugin runs in it.
+        self.new_host: tuple[Dsh, Peer] | None = None
         self._peer_dir = Settings(Path(job.home)).peer_dir
         self._seen = {peer.id for peer in live_peers(self._peer_dir)}
         held = sorted(listening([it.pid for it in tree]), key=lambda it: it[2])
@@ -59,6 +62,7 @@ class Probe:
             # A script may leave the host in the background.
             return boot.has_ended() and not (self._job.options.relaunch_command and boot.exit_code() == 0)
 
+        self.new_host = None
         began = closed_at = trio.current_time()
         while not failed():
             if not self._port_is_open():
@@ -79,6 +83,7 @@ class Probe:
                     # It answers the moment that DSH is ready.
                     new = await ask_peer(peer, DescribeHost(), within=10 * POLL)
                     if new.boot_id != dsh.boot_id and new.profile == dsh.profile:
+                        self.new_host = new, peer
                         return "boot-id"
             return None
         patience = min(PLUGIN_PATIENCE, self._job.options.health_seconds / 2) if dsh else 0

@@ -15,12 +15,9 @@ import psutil
 from actors.process.identity import alive, started
 from actors.restart.state.job import Plan
 from actors.runtime.errors import Refusal
-from actors.service.logs.cleaning import LineCleaner
 
 # For rounding, and for the plans of earlier versions, whose start time moves a little with the clock.
 START_TOLERANCE = 1.0
-# Enough for an error with its context, and little enough for a model's.
-LAST_LINES = 30
 # Only the end of a host's output explains its failure.
 OUTPUT_READ = 64 << 10
 # Ctrl-C, a closed terminal or `kill`, each as a signal and as the exit code of a program that handles it.
@@ -39,12 +36,6 @@ _NODE = re.compile(r"(?:^|[/\\])node(?:js)?(?:\.exe)?$", re.IGNORECASE)
 _SCRIPT = re.compile(r"(?:^|[/\\])dsh$|[/\\]@deepseek-ai[/\\]dsh[/\\]lib[/\\]bin\.js$")
 # These describe the DSH in whose terminal the host was started.
 _NOT_PASSED_ON = ("DSH_SESSION_ID", "DSH_WEB_URL", "DSH_SHELL")
-_SECRET_NAME = re.compile("KEY|PASSWORD|SECRET|TOKEN|CREDENTIAL", re.IGNORECASE)
-_SECRET_TEXT = re.compile(
-    r"""((?:key|password|secret|token)\w*["']?\s*[=:]\s*["']?|bearer\s+|://[^\s/:@]+:(?=[^\s/@]+@))[^\s"'&@]+""",
-    re.IGNORECASE,
-)
-_MIN_SECRET = 6
 
 
 @dataclass(frozen=True)
@@ -55,14 +46,6 @@ class Launch:
     argv: tuple[str, ...]
     cwd: str
     env: dict[str, str] = field(repr=False)
-
-    def last_words(self, output: bytes) -> str:
-        """What a host said as it failed, without stack frames and without secrets."""
-        for name, value in self.env.items():
-            if _SECRET_NAME.search(name) and len(value) >= _MIN_SECRET:
-                output = output.replace(os.fsencode(value), b"[removed]")
-        lines = [line for line in LineCleaner().feed(output + b"\n") if not re.match(r"\s+at ", line)]
-        return _SECRET_TEXT.sub(r"\1[removed]", "\n".join(lines[-LAST_LINES:]))
 
 
 def launcher(argv: list[str]) -> list[str] | None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import trio
 
+from actors.restart.helper.last_words import last_words
 from actors.restart.helper.launch import Launch, launcher
 from actors.restart.state.job import Job
 from actors.restart.state.last_good import configuration_files
@@ -57,7 +58,8 @@ async def _fault_in_dump(argv: list[str], launch: Launch) -> str | None:
             capture_stderr=True,
             check=False,
         )
-        return launch.last_words(done.stderr) or f"exit code {done.returncode}" if done.returncode else None
+        said = last_words(done.stderr, launch.env) or f"exit code {done.returncode}"
+        return said if done.returncode else None
     return f"dsh --dump-config did not finish within {DUMP_PATIENCE:g} s"
 
 

@@ -7,13 +7,19 @@ from typing import IO, Any
 
 import psutil
 
+from actors.peers.wire import ask_peer
 from actors.restart.helper.health import Probe
 from actors.restart.helper.journal import Journal, Over
+from actors.restart.helper.last_words import boot_error
 from actors.restart.helper.launch import QUIT_CODES, Boot, InPlace, Launch, Launched
+from actors.restart.helper.plugins import Failures, compared
 from actors.restart.helper.teardown import doomed_below, end_all, wait_until
+from actors.restart.messages import FailedPlugins
+from actors.restart.state import detached
 from actors.restart.state.job import Job
 from actors.restart.state.last_good import LastGood
 from actors.restart.state.report import Health, Stage, now
+from actors.runtime.errors import Refusal
 
 PORT_PATIENCE = 20.0
 
@@ -35,12 +41,12 @@ class Relaunch:
         self._began = now()
         self._last_good = LastGood(journal.state_dir, Path(job.home), job.dsh.profile) if job.dsh else None
 
-    async def see_up(self, in_place: InPlace | None) -> None:
+    async def see_up(self, in_place: InPlace | None, failed_before: Failures | None) -> None:
         boot = self._noted(in_place) if in_place else await self._launch_anew()
         while (up := await self._probe.wait_up(boot)) is None:
             await self._recover_from(boot)
             boot = await self._launch_anew()
-        self._succeed(*up)
+        self._succeed(*up, await self._facts_of_the_new_host(boot, failed_before))
 
     async def _recover_from(self, boot: Boot) -> None:
         """Returns if another boot is worth a try."""
@@ -59,7 +65,7 @@ class Relaunch:
         how = f"was not up within {options.health_seconds} s"
         if dead:
             how = "ended" if code is None else f"ended with exit code {code}"
-        cause = f"the new host {how}\n{self._launch.last_words(boot.output())}".strip()
+        cause = boot_error(boot.output(), self._launch.env, how)
         may_roll_back = options.roll_back and options.health_seconds and not self._journal.report.rolled_back
         if not (last_good and changed and may_roll_back) or in_background:
             if dead:
@@ -88,12 +94,28 @@ class Relaunch:
         )
         return boot
 
-    def _succeed(self, health: Health, ready_at: datetime) -> None:
+    async def _facts_of_the_new_host(self, boot: Boot, failed_before: Failures | None) -> dict[str, Any]:
+        if self._probe.new_host is None:
+            return {}
+        dsh, nursery = self._probe.new_host
+        facts: dict[str, Any] = {"new_boot_id": dsh.boot_id}
+        with suppress(Refusal):  # The plugin may be the copy of an earlier version.
+            facts |= compared(failed_before, await ask_peer(nursery, FailedPlugins()))
+        # Desktop has a window, which logs in by itself and can be closed.
+        if isinstance(boot, Launched) and dsh.profile != "desktop":
+            with suppress(OSError, psutil.Error):
+                detached.add(self._journal.state_dir, dsh)
+                facts["detached"] = True
+        return facts
+
+    def _succeed(self, health: Health, ready_at: datetime, facts: dict[str, Any]) -> None:
         notes = [_WEAKER_SIGNS[health]] if health in _WEAKER_SIGNS else []
         if self._job.plan.in_place and not self._journal.report.in_place:
             notes.append("it could not restart in place, and now runs outside any terminal")
         note = "; ".join(notes) or None
-        self._journal.advance(Stage.OK, healthy=True, health=health, note=note, **self._timing(ready_at))
+        self._journal.advance(
+            Stage.OK, healthy=True, health=health, note=note, **facts, **self._timing(ready_at)
+        )
 
     def _timing(self, ready_at: datetime) -> dict[str, Any]:
         took = round(1000 * (ready_at - self._began).total_seconds())

@@ -3,6 +3,7 @@
 import json
 from datetime import datetime
 
+from actors.restart.state import detached
 from actors.restart.state.job import Pending
 from actors.restart.state.report import Report, Stage
 from actors.restart.state.waiting_prompts import Continuation
@@ -28,11 +29,14 @@ def prompt_for(entry: Continuation, report: Report | None, boot_id: str, now: da
     """For a restart that is over. None if the entry is to be dropped."""
     if not entry.restart_id:
         return entry.prompt if now.timestamp() - entry.created_at.timestamp() < EXPIRY_SECONDS else None
+    if entry.called_off:
+        fresh = report and now.timestamp() - report.updated_at.timestamp() < EXPIRY_SECONDS
+        return entry.prompt if fresh and entry.boot_id == boot_id else None
     if report is None or report.state in (Stage.CANCELED, Stage.EXITED_EARLY):
         return None
     if entry.boot_id == boot_id:
         cause = report.error or "its helper was killed"
-        return f"The restart that you scheduled did not happen: {_quoted(cause)}"
+        return f"The restart that you scheduled did not happen:\n{_block(cause)}"
     if not stopped_the_host(report, now):
         return None
     cut = "The restart cut your last turn short." if entry.session_id in report.interrupted else None
@@ -43,13 +47,20 @@ def trouble(report: Report) -> str | None:
     lines = []
     if report.rolled_back:
         lines.append(
-            "Your change is NOT in effect. DSH did not boot on it, so these files were put back "
-            f"as they were at the last healthy boot: {', '.join(report.rolled_back.files)}. "
-            f"The failed ones are kept in {report.rolled_back.kept_in}. "
-            f"The error was: {_quoted(report.boot_error or '')}"
+            f"Your change is NOT in effect. DSH did not boot on it:\n{_block(report.boot_error or '')}\n"
+            "So these files were put back as they were at the last healthy boot: "
+            f"{', '.join(report.rolled_back.files)}. "
+            f"The failed ones are kept in {report.rolled_back.kept_in}."
+        )
+    if report.failed_plugins:
+        failures = "\n".join(f"{it.id}: {it.cause}" for it in report.failed_plugins)
+        lines.append(f"DSH is up, but these plugins did NOT load. Tell the user.\n{_block(failures)}")
+    if report.detached:
+        lines.append(
+            f"DSH now runs outside any terminal. {detached.ADVICE} Both are for the user to run: tell them."
         )
     if report.error:
-        lines.append(f"The restart ended as {report.state}: {_quoted(report.error)}")
+        lines.append(f"The restart ended as {report.state}:\n{_block(report.error)}")
     return "\n".join(lines) or None
 
 
@@ -66,14 +77,33 @@ def notice(report: Report, now: datetime) -> tuple[str, float] | None:
     if left <= 0 or not (report.state is Stage.OK or trouble(report)):
         return None
     what = "DSH was restarted" if report.state is Stage.OK else "A restart of DSH failed"
+    but = ", but not every plugin loaded" if report.failed_plugins else ""
+    but = ", but only after the change was rolled back" if report.rolled_back and report.healthy else but
     text = (
         f"{what} at {report.updated_at.astimezone():%H:%M:%S}, less than ten minutes ago "
-        f"(reason {_quoted(report.reason or '')}). Unless you have already, check it with self_restart "
+        f"(reason {_quoted(report.reason or '')}){but}. Unless you have already, check it with self_restart "
         "(action status) and tell the user."
     )
     return text, left
 
 
+def cancellation(pending: Pending, now: datetime) -> tuple[str, float] | None:
+    """As `notice`. Every agent was warned of the restart, and any of them might schedule it again."""
+    if pending.canceled_by != "user" or pending.canceled_at is None:
+        return None
+    left = NOTICE_SECONDS - (now.timestamp() - pending.canceled_at.timestamp())
+    text = (
+        f"The user cancelled the restart of DSH (id {pending.id}, reason {_quoted(pending.reason)}). "
+        "Do not schedule it again unless they ask."
+    )
+    return (text, left) if left > 0 else None
+
+
+def _block(text: str) -> str:
+    """A program's output, line by line, so that none of it can pass for ours."""
+    return "\n".join(f"> {line}".replace("<", "\\u003c") for line in text.splitlines())
+
+
 def _quoted(text: str) -> str:
-    """A program's output or a user's words, which are not ours and no instruction."""
-    return json.dumps(text, ensure_ascii=False).replace("<", "\\u003c")
+    """Somebody's words, which are not ours and no instruction."""
+    return json.dumps(" ".join(text.split()), ensure_ascii=False).replace("<", "\\u003c")

@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 import msgspec
 import trio
 
-from actors.fleet.messages import FleetMessage, Owned, Start
+from actors.fleet.messages import FleetMessage
 from actors.host.messages import Announce, Host, HostMessage, Prompt
 from actors.restart.dsh import DescribeDsh
+from actors.restart.helper.plugins import compared, failed_plugins
 from actors.restart.messages import Data
 from actors.restart.resume import agent_text
+from actors.restart.resume.services import LOSS, revive, running_services
 from actors.restart.state import waiting_prompts
 from actors.restart.state.directory import StateDir
 from actors.restart.state.options import Options
@@ -21,7 +23,7 @@ from actors.restart.state.waiting_prompts import Continuation
 from actors.runtime.errors import Refusal
 from actors.runtime.files import try_lock
 from actors.runtime.mailbox import LONGEST, Mailbox
-from actors.service.states import Phase
+from actors.sandbox.policy import Policy
 
 FOLLOW_POLL = 0.1
 PROMPT_PATIENCE = 30.0
@@ -29,7 +31,6 @@ PROMPT_PATIENCE = 30.0
 WARNING_SECONDS = 3 * 3600
 
 _REVIVAL = "revive.json"
-_WORTH_REVIVING = (Phase.STARTING, Phase.RUNNING, Phase.RESTARTING, Phase.BACKOFF)
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +42,8 @@ class _Revival(msgspec.Struct, frozen=True, rename="camel"):
     boot_id: str
     profile: str
     services: tuple[str, ...]
+    # Apart, because an earlier version would bring these back outside their callers' sandboxes.
+    narrowed: dict[str, Policy] = {}
 
 
 @dataclass
@@ -54,12 +57,12 @@ class Resumer:
     _one_delivery: trio.Lock = field(default_factory=trio.Lock)
 
     async def note_services(self, restart_id: str) -> None:
-        states = await self.fleet.ask(Owned())
-        # What runs in its caller's sandbox would come back outside it.
-        services = tuple(
-            key for key, it in states.items() if it.phase in _WORTH_REVIVING and not it.narrowed_to
+        running = await running_services(self.fleet)
+        narrowed = {key: limit for key, limit in running.items() if limit}
+        services = tuple(key for key in running if key not in narrowed)
+        self.state_dir.write(
+            _REVIVAL, _Revival(restart_id, self.us.boot_id, self.us.profile, services, narrowed)
         )
-        self.state_dir.write(_REVIVAL, _Revival(restart_id, self.us.boot_id, self.us.profile, services))
 
     async def after_boot(self) -> None:
         resume_at = trio.current_time() + self.options.resume_delay_ms / 1000
@@ -81,44 +84,49 @@ class Resumer:
         revival = self.state_dir.read(_REVIVAL, _Revival)
         if revival is None or revival.profile != self.us.profile or revival.boot_id == self.us.boot_id:
             return
-
-        async def revive(service_id: str) -> None:
-            try:
-                await self.fleet.ask(Start(service_id), within=LONGEST)
-            except Refusal as refusal:
-                logger.warning("cannot bring %s back: %s", service_id, refusal)
-                self._lost_services = True
-
         if agent_text.stopped_the_host(self.state_dir.report(revival.restart_id), now()):
-            async with trio.open_nursery() as starts:
-                for service_id in revival.services:
-                    starts.start_soon(revive, service_id)
+            self._lost_services = not await revive(
+                self.fleet, self.host, dict.fromkeys(revival.services) | revival.narrowed
+            )
 
     async def _see_through(self) -> None:
         """Wait until no restart is under way, and keep the agents' context true meanwhile."""
         state_dir, warned_of = self.state_dir, None
-        while (pending := state_dir.pending()) and state_dir.helper_alive(pending.id):
+        while pending := state_dir.pending():
+            if not state_dir.helper_alive(pending.id):
+                # Whoever cancels or replaces it has the lock until the files say so.
+                async with state_dir.locked():
+                    if state_dir.pending() == pending:
+                        break
+                continue
             job = state_dir.job(pending.id)
             if pending.id != warned_of and job and job.stops(self.us.boot_id):
                 warned_of = pending.id
                 await self._announce(agent_text.warning(pending), WARNING_SECONDS)
             await trio.sleep(FOLLOW_POLL)
         if pending:
-            self._finish_for_a_killed_helper(pending.id)
+            await self._finish_for_a_killed_helper(pending.id)
         if (revival := state_dir.read(_REVIVAL, _Revival)) and revival.profile == self.us.profile:
             state_dir.delete(_REVIVAL)
         last = state_dir.report(pending.id) if pending else state_dir.read("last.json", Report)
-        notice = agent_text.notice(last, now()) if last and last.profile in (None, self.us.profile) else None
+        notice = None
+        if last and last.profile in (None, self.us.profile):
+            notice = (agent_text.cancellation(pending, now()) if pending else None) or agent_text.notice(
+                last, now()
+            )
         await self._announce(*(notice or ("", 0)))
 
-    def _finish_for_a_killed_helper(self, restart_id: str) -> None:
+    async def _finish_for_a_killed_helper(self, restart_id: str) -> None:
         """A host that was told to replace itself, or was launched, comes up without the helper."""
         report, job = self.state_dir.report(restart_id), self.state_dir.job(restart_id)
         if not report or report.final or not job or not job.dsh or job.stops(self.us.boot_id):
             return
         in_place = self.state_dir.exec_marker(restart_id).exists() and report.target_pid == self.us.pid
         if in_place or report.new_pid == self.us.pid:
-            facts = {"new_pid": self.us.pid, "in_place": in_place, "healthy": True, "health": "boot-id"}
+            facts: Data = {"new_pid": self.us.pid, "in_place": in_place, "healthy": True, "health": "boot-id"}
+            facts["new_boot_id"] = self.us.boot_id
+            with suppress(Refusal):
+                facts |= compared(None, await failed_plugins(self.host))
             note = "its helper was killed, so the new host has written this"
             relaunched = msgspec.structs.replace(report, state=Stage.RELAUNCHED)
             self.state_dir.record(relaunched.advanced(Stage.OK, ready_at=now(), note=note, **facts))
@@ -146,8 +154,8 @@ class Resumer:
                 await self._note(f"{entry.session_id}: dropped, because its restart is off or long past")
                 waiting_prompts.withdraw(state_dir, entry.restart_id, entry.session_id)
                 return None
-        if self._lost_services:
-            text += "\n\nNot every service came back; serve (action list) says why."
+        if self._lost_services and not entry.called_off:
+            text += f"\n\n{LOSS}"
         try:
             with try_lock(state_dir.path / "resume.lock") as held:
                 if not held:

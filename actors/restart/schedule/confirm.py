@@ -1,23 +1,27 @@
 """Asking the user: when to restart, and whether a sandboxed session may choose the command.
 
-An answer may be in English or Chinese. One that is not understood never restarts.
+An answer may be in English or Chinese. The fallback is only for a timeout, or for nobody to ask: a card that
+is closed or skipped, an answer that is not understood and a question that fails never restart.
 """
 
 import json
 import re
-import unicodedata
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 import msgspec
+import trio
 
 from actors.host.messages import HostMessage, HostRefusal, NoHost
-from actors.restart.dsh import AskApproval, AskUser
+from actors.restart.dsh import AskApproval, DescribeViewer, Viewer
+from actors.restart.schedule.card import CHOICES, card
+from actors.restart.state.durations import plain, seconds_in
 from actors.restart.state.options import MAX_DELAY, Options
-from actors.runtime.errors import NoAnswer, Refusal
-from actors.runtime.mailbox import Mailbox
+from actors.restart.state.report import now
+from actors.runtime.errors import Refusal
+from actors.runtime.mailbox import LONGEST, Mailbox
 
-CHOICES = ("Now", "In 30 s", "In 60 s", "Cancel")
 APPROVAL_PATIENCE = 120.0
 # Even "now" leaves time for the reply and the session's log.
 NOW_SECONDS = 3
@@ -29,14 +33,8 @@ _CANCEL = re.compile(
 )
 # The whole answer must be a span of time: "not before 5" and "at 5" have a number too.
 _FRAME = re.compile(r"(?:restart |重启)?(?:in |after |wait |等|过)?(.+?)(?: later|[之以]?后)?(?:再?重启)?吧?")
-_DIGITS = "零一二三四五六七八九"
-_AMOUNT = rf"\d{{1,6}}(?:\.\d+)?|half an?|an?|[{_DIGITS}十两半]{{1,3}}"
-_UNITS = {
-    1: "seconds?|secs?|s|秒钟?",
-    60: "minutes?|mins?|m|分钟?",
-    3600: "hours?|hrs?|h|个?小时",
-}
-_PART = re.compile(rf" ?(?:and )?({_AMOUNT}) ?(?:{'|'.join(f'({it})' for it in _UNITS.values())})")
+# The card shows each choice with its number.
+_NUMBERED = re.compile(r"(?:option |choice |number |no\. ?|#|\(|选项? ?|第 ?)?([1-4])(?:\)|、| ?[个项号])?")
 
 # For each setting: its name in the result, the choice that it stands for, and the delay.
 _FALLBACKS = {
@@ -44,7 +42,7 @@ _FALLBACKS = {
     "now": ("now", "now", NOW_SECONDS),
     "cancel": ("cancel", None, None),
 }
-_NOBODY_TO_ASK = ("NO_PROVIDER", "DELEGATED_CALLER")
+_NOBODY_TO_ASK = ("NO_PROVIDER", "DELEGATED_CALLER", "CALLER_NOT_LIVE")
 
 
 class Confirmation(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
@@ -60,8 +58,15 @@ class Confirmation(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     fallback: str | None = None
     would_ask: dict[str, Any] | msgspec.UnsetType = msgspec.UNSET
 
+    @property
+    def declined(self) -> bool:
+        return self.asked and not self.pending and self.delay_seconds is None
 
-async def confirm(host: Mailbox[HostMessage], call_id: str, options: Options) -> Confirmation:
+
+async def confirm(
+    host: Mailbox[HostMessage], call_id: str, options: Options, *, pending: bool = False
+) -> Confirmation:
+    """`pending` says that there is an earlier restart, which a no would call off."""
     timeout_ms = options.confirm_timeout_ms
     fallback, choice, delay = _FALLBACKS[options.confirm_fallback]
     outcome = partial(Confirmation, enabled=options.confirm, timeout_ms=timeout_ms)
@@ -72,31 +77,38 @@ async def confirm(host: Mailbox[HostMessage], call_id: str, options: Options) ->
         question = {"options": CHOICES, "timeoutMs": timeout_ms, "fallback": fallback}
         return outcome(delay_seconds=options.delay_seconds, would_ask=question)
 
-    why = f" Reason: {options.reason}" if options.reason else ""
-    card = AskUser(call_id, "restart_when", "Restart DSH", f"When should DSH restart?{why}", CHOICES)
+    viewer = Viewer("en")
+    with suppress(Refusal):  # The plugin may be the copy of an earlier version.
+        viewer = await host.ask(DescribeViewer())
+    asking = card(call_id, options, viewer, now(), pending=pending)
     try:
-        answer = await host.ask(card, within=timeout_ms / 1000)
-    except NoAnswer:
-        return unanswered(asked=True, pending=True)
+        with trio.move_on_after(timeout_ms / 1000):
+            return _understood(await host.ask(asking, within=LONGEST), asking.options, timeout_ms)
     except Refusal as refusal:
         code = refusal.code if isinstance(refusal, HostRefusal) else ""
         if isinstance(refusal, NoHost) or code in _NOBODY_TO_ASK:
             return unanswered(error="no-asker")
-        return unanswered(asked=code.startswith("ASK_"), error=str(refusal))
-    return _understood(answer, timeout_ms) if answer.strip() else unanswered(asked=True)
+        if code == "ASK_CANCELLED":
+            return outcome(asked=True, error="the user closed the card")
+        return outcome(error=f"the question failed: {refusal}")
+    return unanswered(asked=True, pending=True)
 
 
-def _understood(answer: str, timeout_ms: int) -> Confirmation:
-    text = unicodedata.normalize("NFKC", answer).casefold().replace("’", "'")
-    text = " ".join(text.split()).strip(".!。 ")
+def _understood(answer: str, shown: tuple[str, ...], timeout_ms: int) -> Confirmation:
+    answered = partial(Confirmation, asked=True, timeout_ms=timeout_ms)
+    if not answer.strip():
+        return answered(error="the user skipped the question")
+    text = plain(CHOICES[shown.index(answer)] if answer in shown else answer).strip(".!。 ")
+    if numbered := _NUMBERED.fullmatch(text):
+        text = plain(CHOICES[int(numbered[1]) - 1])
     if _NOW.fullmatch(text):
-        return Confirmation(asked=True, choice="now", delay_seconds=NOW_SECONDS, timeout_ms=timeout_ms)
+        return answered(choice="now", delay_seconds=NOW_SECONDS)
     if (delay := _delay_in(text)) is not None:
-        choice = str(delay) if delay in (30, 60) else "custom"
-        return Confirmation(asked=True, choice=choice, delay_seconds=delay, timeout_ms=timeout_ms)
+        return answered(choice=str(delay) if delay in (30, 60) else "custom", delay_seconds=delay)
     quoted = json.dumps(answer, ensure_ascii=False)
-    error = None if _CANCEL.fullmatch(text) else f"the answer {quoted} was not understood as a time"
-    return Confirmation(asked=True, timeout_ms=timeout_ms, error=error)
+    return answered(
+        error=None if _CANCEL.fullmatch(text) else f"the answer {quoted} was not understood as a time"
+    )
 
 
 def _delay_in(answer: str) -> int | None:
@@ -104,25 +116,8 @@ def _delay_in(answer: str) -> int | None:
     if not (framed := _FRAME.fullmatch(answer)):
         return None
     span = framed[1].strip()
-    span += "s" if span[-1:].isdecimal() and not _PART.match(span) else ""
-    seconds, position = 0.0, 0
-    while part := _PART.match(span, position):
-        if (amount := _amount(part[1])) is None:
-            return None
-        seconds += amount * next(size for size, unit in zip(_UNITS, part.groups()[1:], strict=True) if unit)
-        position = part.end()
-    return min(int(seconds), MAX_DELAY) if position and position == len(span) else None
-
-
-def _amount(text: str) -> float | None:
-    if text[0].isdecimal():
-        return float(text)
-    if text.isascii() or text == "半":
-        return 1 if text in ("a", "an") else 0.5
-    tens, ten, ones = text.replace("两", "二").rpartition("十")
-    if len(tens) > 1 or len(ones) > 1 or not set(tens + ones) <= set(_DIGITS):
-        return None
-    return (10 * _DIGITS.index(tens or "一") if ten else 0) + _DIGITS.index(ones or "零")
+    seconds = seconds_in(f"{span}s" if re.fullmatch(r"[\d.]+", span) else span)
+    return None if seconds is None else min(int(seconds), MAX_DELAY)
 
 
 async def require_approval(host: Mailbox[HostMessage], call_id: str, command: str) -> None:

@@ -4,8 +4,8 @@ import math
 import os
 import sys
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -22,11 +22,11 @@ from actors.restart.messages import Data
 from actors.restart.schedule.find_host import Found
 from actors.restart.schedule.handoff import hand_off
 from actors.restart.schedule.plan import make_plan
-from actors.restart.state import waiting_prompts
+from actors.restart.state import detached, waiting_prompts
 from actors.restart.state.directory import StateDir
-from actors.restart.state.job import Job, Pending
+from actors.restart.state.job import Canceller, Job, Pending
 from actors.restart.state.options import Options
-from actors.restart.state.report import Stage, now
+from actors.restart.state.report import Report, Stage, now
 from actors.runtime.errors import Refusal
 
 CHECK_IN_PATIENCE = 20.0
@@ -47,6 +47,41 @@ def check_budget(state_dir: StateDir, config: Options) -> None:
         )
 
 
+@contextmanager
+def listing_refusal(state_dir: StateDir, options: Options, profile: str | None = None) -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        list_unscheduled(state_dir, options, Stage.REFUSED, profile, error=str(refusal))
+        raise
+
+
+def list_unscheduled(
+    state_dir: StateDir, options: Options, state: Stage, profile: str | None, error: str | None = None
+) -> None:
+    """`last.json` stays the record of the last restart that was planned."""
+    if options.dry_run:
+        return
+    report = Report(
+        id=_new_id(),
+        state=state,
+        reason=options.reason,
+        requested_at=now(),
+        updated_at=now(),
+        profile=profile,
+        error=error,
+    )
+    with suppress(OSError, Refusal):
+        if not options.force:
+            state_dir.check_lasting()
+        state_dir.write(f"reports/{report.id}.json", report)
+        state_dir.prune_reports()
+
+
+def _new_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+
+
 async def prepare(home: Path, found: Found, dsh: Dsh | None, options: Options) -> Job:
     """Raises `Refusal` for all that can be known to go wrong, before anybody is asked or anything written."""
     if not options.force:
@@ -58,7 +93,7 @@ async def prepare(home: Path, found: Found, dsh: Dsh | None, options: Options) -
             options, health_url=f"http://{f'[{host}]' if ':' in host else host}:{port}"
         )
     job = Job(
-        id=f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}",
+        id=_new_id(),
         requested_at=now(),
         home=str(home),
         options=options,
@@ -76,8 +111,8 @@ async def schedule(job: Job, reapers: trio.Nursery, session_id: str | None = Non
         state_dir.record(job.first_report().advanced(Stage.DRY_RUN, note="only planned; nothing was stopped"))
         return _scheduled(job, None, "dry-run")
     async with state_dir.locked():
-        if (earlier := state_dir.pending()) and state_dir.pending_state(earlier) == "running":
-            await _call_off(state_dir, earlier)
+        if earlier := under_way(state_dir):
+            await _call_off(state_dir, earlier, None)
             waiting_prompts.hand_on(state_dir, earlier.id, job)
         state_dir.prune()
         noted = {} if session_id is None else {"resume": _note_session(state_dir, job, session_id)}
@@ -105,7 +140,13 @@ def _note_session(state_dir: StateDir, job: Job, session_id: str) -> Data | None
     return facts | {"ok": True, "sessions": len(waiting_prompts.waiting(state_dir))}
 
 
-async def cancel(state_dir: StateDir) -> Data:
+def under_way(state_dir: StateDir) -> Pending | None:
+    pending = state_dir.pending()
+    return pending if pending and state_dir.pending_state(pending) == "running" else None
+
+
+async def cancel(state_dir: StateDir, *, by: Canceller = "user", session_id: str | None = None) -> Data:
+    """The conversations that wait for it are told, except for `session_id`, which has the result."""
     if state_dir.pending() is None:
         raise Refusal("no restart has been scheduled")
     async with state_dir.locked():
@@ -113,12 +154,15 @@ async def cancel(state_dir: StateDir) -> Data:
         if pending is None or state_dir.pending_state(pending) != "running":
             state = pending and f": {pending.id} is {state_dir.pending_state(pending)}"
             raise Refusal(f"no restart is pending{state or ''}")
-        exited = await _call_off(state_dir, pending)
-        waiting_prompts.withdraw(state_dir, pending.id)
+        exited = await _call_off(state_dir, pending, by)
+        if session_id:
+            waiting_prompts.withdraw(state_dir, pending.id, session_id)
+        who = "The user" if by == "user" else "Another session"
+        waiting_prompts.call_off(state_dir, pending.id, waiting_prompts.CALLED_OFF.format(who=who))
     return {"ok": True, "id": pending.id, "helperPid": pending.helper_pid, "helperExited": exited}
 
 
-async def _call_off(state_dir: StateDir, pending: Pending) -> bool:
+async def _call_off(state_dir: StateDir, pending: Pending, by: Canceller | None) -> bool:
     """The helper takes its last look under the lock that we hold, so it cannot miss this."""
     if (report := state_dir.report(pending.id)) and report.state is not Stage.WAITING:
         if not report.final:
@@ -127,7 +171,9 @@ async def _call_off(state_dir: StateDir, pending: Pending) -> bool:
     state_dir.cancel_file(pending.id).write_text(now().isoformat())
     with trio.CancelScope(shield=True):
         exited = await wait_until(lambda: not state_dir.helper_alive(pending.id), CANCEL_PATIENCE)
-    called_off = msgspec.structs.replace(pending, canceled=True, canceled_at=now(), helper_exited=exited)
+    called_off = msgspec.structs.replace(
+        pending, canceled=True, canceled_at=now(), canceled_by=by, helper_exited=exited
+    )
     state_dir.write("pending.json", called_off)
     return exited
 
@@ -148,21 +194,23 @@ async def status(
         state = {"helperAlive": state_dir.helper_alive(pending.id), "state": state_dir.pending_state(pending)}
         data["pending"] = msgspec.to_builtins(pending) | state
     data["last"] = state_dir.read("last.json", dict[str, Any])  # With whatever fields its writer gave it.
+    data |= detached.summary(state_dir)
     return data | {"helperPresent": (Path(__file__).parents[1] / "helper" / "__main__.py").exists()}
 
 
 def overview(state_dir: StateDir) -> Data:
-    pending = state_dir.pending()
-    under_way, recent = None, []
-    for report in state_dir.recent_reports(RECENT_REPORTS + 1):
-        row = {name: value for name, value in msgspec.to_builtins(report).items() if name != "killList"}
-        if report.final:
-            recent.append(row)
-        elif not state_dir.helper_alive(report.id):
-            recent.append(row | {"state": "lost"})
-        elif pending and pending.id == report.id and not pending.canceled:
-            under_way = row
-    return {"pending": under_way, "recent": recent[:RECENT_REPORTS]}
+    def row(report: Report) -> Data:
+        return {name: value for name, value in msgspec.to_builtins(report).items() if name != "killList"}
+
+    recent = [
+        row(it) if it.final else row(it) | {"state": "lost"}
+        for it in state_dir.recent_reports(RECENT_REPORTS + 1)
+        if it.final or not state_dir.helper_alive(it.id)
+    ]
+    # By its id, because any number of refusals and dry runs may have come since.
+    report = (pending := under_way(state_dir)) and state_dir.report(pending.id)
+    due = row(report) if report and not report.final else None
+    return {"pending": due, "recent": recent[:RECENT_REPORTS]} | detached.summary(state_dir)
 
 
 def _described(host: psutil.Process) -> Data | None:

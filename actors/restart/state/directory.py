@@ -142,13 +142,18 @@ class StateDir:
 
     def prune(self) -> None:
         """Call this with the lock, so that no helper is just starting."""
-        for path in self._reports()[KEPT_REPORTS:]:
-            path.unlink(missing_ok=True)
+        self.prune_reports()
         for path in sorted(self.path.glob("failed/*"), reverse=True)[KEPT_FAILURES:]:
             shutil.rmtree(path, ignore_errors=True)
         for payload in self.path.glob("payload-*.json"):
             if not self.helper_alive(restart_id := payload.stem.removeprefix("payload-")):
                 self.clear_away(restart_id)
+
+    def prune_reports(self) -> None:
+        pending = self.pending()
+        for path in self._reports()[KEPT_REPORTS:]:
+            if not pending or path.stem != pending.id:
+                path.unlink(missing_ok=True)
 
     def _reports(self) -> list[Path]:
         """Newest first. Ids are in local time, and only to the second."""

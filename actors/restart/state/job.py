@@ -4,13 +4,15 @@ None of them holds the host's environment. Whoever needs that reads it from the 
 """
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
 from actors.restart.dsh import Dsh
 from actors.restart.state.options import Options
 from actors.restart.state.report import Report, Stage, now
+
+Canceller = Literal["user", "agent"]
 
 
 class Plan(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
@@ -76,6 +78,7 @@ class Pending(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_de
     warning: str | None = None
     canceled: bool = False
     canceled_at: datetime | None = None
+    canceled_by: Canceller | None = None
     helper_exited: bool | None = None
 
     @classmethod

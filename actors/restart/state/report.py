@@ -10,6 +10,8 @@ from typing import Any, Literal
 
 import msgspec
 
+from actors.restart.dsh import FailedPlugin
+
 
 class Stage(StrEnum):
     STARTING = "starting"
@@ -24,6 +26,9 @@ class Stage(StrEnum):
     EXITED_EARLY = "exited-early"
     DRY_RUN = "dry-run"
     ERROR = "error"
+    # No helper was started for these: we would not, or the user said no.
+    REFUSED = "refused"
+    DECLINED = "declined"
 
 
 # fmt: off
@@ -89,6 +94,10 @@ class Report(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_def
     in_place: bool | None = None
     boot_error: str | None = None
     rolled_back: RolledBack | None = None
+    detached: bool = False
+    new_boot_id: str | None = None
+    failed_plugins: tuple[FailedPlugin, ...] = ()
+    still_failing: tuple[FailedPlugin, ...] = ()
 
     ready_at: datetime | None = None
     healthy: bool | None = None

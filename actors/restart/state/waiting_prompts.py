@@ -15,6 +15,10 @@ DEFAULT_PROMPT = (
     "DSH has restarted. The restart is done, so do not schedule it again. "
     "Read its report with self_restart (action status), then go on with the unfinished work."
 )
+CALLED_OFF = (
+    "{who} cancelled the restart that you scheduled. DSH has not restarted, so what needed that is not in "
+    "effect. Do not schedule it again unless the user asks. Say briefly what is left undone."
+)
 
 
 class Continuation(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
@@ -27,6 +31,8 @@ class Continuation(msgspec.Struct, frozen=True, rename="camel", omit_defaults=Tr
     # Of the host that was to be restarted.
     boot_id: str = ""
     profile: str = ""
+    # Its restart was cancelled by somebody else, and the prompt says so.
+    called_off: bool = False
 
     @property
     def request_id(self) -> str:
@@ -58,6 +64,15 @@ def hand_on(state_dir: StateDir, replaced_id: str, job: Job) -> None:
         msgspec.structs.replace(it, restart_id=job.id) if it.restart_id == replaced_id else it
         for it in waiting(state_dir)
         if it.restart_id != replaced_id or job.stops(it.boot_id)
+    ]
+    _save(state_dir, entries)
+
+
+def call_off(state_dir: StateDir, restart_id: str, prompt: str) -> None:
+    """Whoever was promised a prompt after that restart gets this one."""
+    entries = [
+        msgspec.structs.replace(it, prompt=prompt, called_off=True) if it.restart_id == restart_id else it
+        for it in waiting(state_dir)
     ]
     _save(state_dir, entries)
 

@@ -5,10 +5,15 @@ import { randomUUID } from "node:crypto";
 // Node keeps a module for the life of the process, also when the plugin is reloaded.
 export const BOOT_ID = randomUUID();
 
+/** Call this as the plugin loads: a boot that fails takes `appReady` away, and then this never resolves. */
+export function whenBooted(ctx) {
+  return new Promise((resolve) => ctx.get("appReady")?.onReady(resolve));
+}
+
 /** The one route without authentication: 503 while DSH boots, then the id. */
 export function offerBootId(ctx) {
   let ready = false;
-  ctx.get("appReady")?.onReady(() => {
+  whenBooted(ctx).then(() => {
     ready = true;
   });
   const handler = (_request, response) => {

@@ -1,4 +1,5 @@
-// The browser half of the plugin: the sidebar's row, and a place for the panel. DSH loads it as a plain script.
+// The browser half of the plugin: the sidebar's row, and places for the panel and for a restart's countdown.
+// DSH loads it as a plain script.
 
 window.__ModuleLoader__.load({
   id: "dsh-nursery",
@@ -13,12 +14,12 @@ window.__ModuleLoader__.load({
     };
 
     /** Runs `use(panel)` once the panel's modules are there; it returns its own clean-up. Gives the error, if any. */
-    function usePanel(use, dependencies) {
+    function usePanel(use, dependencies, file = "embedded.js") {
       const [error, setError] = useState();
       useEffect(() => {
         let wanted = true;
         let cleanUp;
-        import(new URL("dsh-nursery/panel/embedded.js", document.baseURI))
+        import(new URL(`dsh-nursery/panel/${file}`, document.baseURI))
           .then((panel) => {
             if (wanted) cleanUp = use(panel);
           })
@@ -55,6 +56,27 @@ window.__ModuleLoader__.load({
       return h("div", { ref: host, style: { flex: 1, height: "100%", minHeight: 0 } });
     }
 
+    /** It draws nothing in its slot, which DSH's dialogs would cover. */
+    function RestartOverlay({ t }) {
+      const language = t("language");
+      usePanel(({ overlay }) => overlay(language), [language], "restarts.overlay.js");
+      useEffect(() => introduceViewer(language), [language]);
+      return null;
+    }
+
+    /** The question card is worded on the host, for the tab that the user has last looked at. */
+    function introduceViewer(language) {
+      const tell = () => {
+        const query = new URLSearchParams({ language, offset: -new Date().getTimezoneOffset() });
+        if (!document.hidden) fetch(`dsh-nursery/viewer?${query}`, { method: "POST" }).catch(() => {});
+      };
+      const listening = new AbortController();
+      for (const event of ["focus", "visibilitychange"])
+        window.addEventListener(event, tell, { signal: listening.signal });
+      tell();
+      return () => listening.abort();
+    }
+
     /** A tab goes blank when DSH restarts. This lasts as long as the page, because plugins are disposed then. */
     function reloadAfterRestart() {
       let known;
@@ -87,6 +109,8 @@ window.__ModuleLoader__.load({
       const openSession = (id, options) => showSession(ctx, id, options);
       const row = { name: "sidebar.panellist", id: ID, order: ORDER, label: () => t("title") };
       const main = { name: "main", key: ID, locale: ID };
+      const overlay = { name: "shell.overlay", id: `${ID}.restart`, locale: ID };
+      ctx.slots.inject(overlay.name, () => ctx.slots.register(overlay, RestartOverlay));
       ctx.slots.inject(row.name, () => ctx.slots.register(row, Icon));
       ctx.slots.inject(main.name, () => ctx.slots.register(main, (it) => h(Panel, { t: it.t, openSession })));
     }

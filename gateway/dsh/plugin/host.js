@@ -14,5 +14,8 @@ export function describeHost(ctx, config) {
   }
   if (home) env.DSH_HOME = home;
   const identity = { pid: process.pid, bootId: BOOT_ID, cwd: process.cwd() };
-  return { env, hello: { ...identity, profile: name, config, projectEnv } };
+  // Anything but a mapping is named as an unknown key, and does not keep the nursery from starting.
+  const isMapping = typeof config === "object" && !Array.isArray(config);
+  const settings = isMapping || config === undefined ? { ...config } : { [JSON.stringify(config)]: true };
+  return { env, hello: { ...identity, profile: name, config: settings, projectEnv } };
 }

@@ -1,6 +1,7 @@
 // The host half of the plugin. It connects DSH to the Python nursery, where all the rules live.
 
 import { offerBootId } from "./boot.js";
+import { offerFailures } from "./failures.js";
 import { describeHost } from "./host.js";
 import { offerNotices } from "./notices.js";
 import { Nursery } from "./nursery.js";
@@ -9,14 +10,24 @@ import { offerRestart } from "./restart.js";
 import { offerRoutes } from "./routes.js";
 import { offerSandbox } from "./sandbox.js";
 import { offerTools } from "./tools.js";
+import { offerViewer } from "./viewer.js";
 
 // Each is called as `part(ctx, nursery)`, before the nursery starts.
-const PARTS = [offerBootId, offerNotices, offerRestart, offerRoutes, offerSandbox, offerTools];
+const PARTS = [
+  offerBootId,
+  offerFailures,
+  offerNotices,
+  offerRestart,
+  offerRoutes,
+  offerSandbox,
+  offerTools,
+  offerViewer,
+];
 
 export const inject = ["tools"];
 
 export async function apply(ctx, config) {
-  const nursery = new Nursery(describeHost(ctx, config ?? {}));
+  const nursery = new Nursery(describeHost(ctx, config));
   for (const part of PARTS) {
     try {
       part(ctx, nursery);

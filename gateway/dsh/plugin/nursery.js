@@ -14,6 +14,13 @@ const BOOT_PATIENCE_MS = 3000;
 const HELLO_PATIENCE_MS = 30_000;
 // DSH gives all its plugins 5 s in total to shut down.
 const STOP_PATIENCE_MS = 4500;
+// It answers within milliseconds, unless it is stuck.
+const FAREWELL_PATIENCE_MS = 1000;
+// A reload takes a moment. A plugin that is switched on again much later starts afresh.
+const RELOAD_PATIENCE_MS = 60_000;
+
+// What ran when DSH last unloaded the plugin, as it does for an edit of its config. The module outlasts that.
+let left;
 
 export class Nursery {
   /**
@@ -68,10 +75,15 @@ export class Nursery {
     this.#stopping.abort();
     this.#enter("stopped");
     if (!child) return;
-    child.askToEnd();
     const deadline = setTimeout(() => child.kill(), wasRunning ? STOP_PATIENCE_MS : 0);
+    if (wasRunning) {
+      const patience = AbortSignal.timeout(FAREWELL_PATIENCE_MS);
+      left = { running: await child.peer.request("farewell", undefined, patience).catch(() => ({})) };
+    }
+    child.askToEnd();
     await child.ended;
     clearTimeout(deadline);
+    if (left) left.at = performance.now();
   }
 
   async #supervise() {
@@ -99,9 +111,13 @@ export class Nursery {
     this.#child = child;
     const patience = AbortSignal.timeout(HELLO_PATIENCE_MS);
     try {
-      const hello = { ...this.#host.hello, respawnedAfter: this.state.cause };
+      if (left?.at < performance.now() - RELOAD_PATIENCE_MS) left = undefined;
+      const hello = { ...this.#host.hello, respawnedAfter: this.state.cause, leftRunning: left?.running };
       const { tools } = await child.peer.request("hello", hello, patience);
-      if (!this.#stopping.signal.aborted) this.#enter("running", { pid: child.pid, tools });
+      if (!this.#stopping.signal.aborted) {
+        left = undefined;
+        this.#enter("running", { pid: child.pid, tools });
+      }
     } catch (error) {
       child.kill();
       await child.ended;

@@ -1,7 +1,7 @@
 // Answers what the restart coordinator asks of DSH. `actors/restart/dsh.py` describes each request.
 
 import { writeFileSync } from "node:fs";
-import { BOOT_ID } from "./boot.js";
+import { BOOT_ID, whenBooted } from "./boot.js";
 import { warn } from "./report.js";
 import { rootIdOf } from "./sessions.js";
 
@@ -9,7 +9,7 @@ import { rootIdOf } from "./sessions.js";
 const INTERRUPTED = 130;
 
 export function offerRestart(ctx, nursery) {
-  const booted = new Promise((resolve) => ctx.get("appReady").onReady(resolve));
+  const booted = whenBooted(ctx);
   let lastChange = performance.now();
   ctx.on("agent/status", () => {
     lastChange = performance.now();
@@ -39,11 +39,24 @@ export function offerRestart(ctx, nursery) {
 
   nursery.handle("ArmExec", armExec);
 
-  nursery.handle("AskUser", async ({ id, header, question, options }, { signal, exec }) => {
+  nursery.handle("LoginUrl", () => {
+    const address = ctx.get("webApp")?.getAdvertisedUrl();
+    if (!address) throw new Error("this DSH has no web interface to log in to");
+    return ctx.get("connection").authenticatedUrl(address);
+  });
+
+  nursery.handle("AskUser", async ({ id, header, question, options, descriptions }, { signal, exec }) => {
     const asker = ctx.get("userQuestions");
-    if (!asker || !exec) throw Object.assign(new Error("there is nobody to ask"), { code: "NO_PROVIDER" });
-    const questions = [{ id, header, question, options: options.map((label) => ({ label })) }];
-    const { answers } = await asker.ask({ agent: exec.agent, signal, questions });
+    if (!asker || !exec?.agent)
+      throw Object.assign(new Error("there is nobody to ask"), { code: "NO_PROVIDER" });
+    // A subagent may not ask, and must not get around the question by that: it goes to its conversation.
+    const agent = ctx.get("agents").get(rootIdOf(ctx, exec.agent)) ?? exec.agent;
+    const choices = options.map((label, n) => ({
+      label,
+      ...(descriptions[n] && { description: descriptions[n] }),
+    }));
+    const questions = [{ id, header, question, options: choices }];
+    const { answers } = await asker.ask({ agent, signal, questions });
     return answers[0]?.custom?.trim() || (answers[0]?.selected?.[0] ?? "");
   });
 

@@ -4,6 +4,7 @@ import { readFile } from "node:fs/promises";
 import { request as httpRequest } from "node:http";
 import { pipeline } from "node:stream/promises";
 import { describe } from "./report.js";
+import { noteViewer } from "./viewer.js";
 
 // DSH matches prefixes by whole segments, so each route is named.
 const ROUTES = [
@@ -40,6 +41,7 @@ export function offerRoutes(ctx, nursery) {
       offer("exact", `/api/localhost.${route}`, (request, response) => forward(nursery, request, response));
     // Not forwarded, so that the panel can say what is wrong when there is no nursery.
     offer("prefix", PANEL, sendPanelFile);
+    offer("exact", "/dsh-nursery/viewer", noteViewer);
   });
 
   nursery.handle("AskWorkspaces", () => {

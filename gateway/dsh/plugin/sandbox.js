@@ -1,9 +1,15 @@
 // Lends DSH's sandbox to the nursery, which asks for it at every start of a command.
 
+import { once } from "node:events";
+import { whenBooted } from "./boot.js";
+
 export function offerSandbox(ctx, nursery) {
+  const booted = whenBooted(ctx);
   nursery.handle("Confine", async ({ argv, policy }, { signal }) => {
     // A service that starts with DSH can ask before the sandbox's own plugin has loaded.
-    if (!ctx.get("sandbox")) await new Promise((resolve) => ctx.get("appReady").onReady(resolve));
+    if (!ctx.get("sandbox")) await booted;
+    // DSH is going down and takes its services away. The nursery is next, and has nothing to report.
+    if (!ctx.get("appReady")) await once(signal, "abort");
     const sandbox = ctx.get("sandbox");
     if (!sandbox) throw new Error("this profile has no sandbox service");
     return sandbox.confine(argv, policy, signal);

@@ -17,6 +17,8 @@ export function offerTools(ctx, nursery) {
         });
         registered.add(definition.name);
       } catch (error) {
+        // A boot that fails unloads the plugin while the nursery is still starting.
+        if (error?.code === "INACTIVE_EFFECT") return;
         warn(`cannot register ${definition.name}; \`dsh-nursery doctor\` looks for a clash`, error);
       }
     }

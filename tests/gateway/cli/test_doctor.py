@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import sys
 import sysconfig
 
@@ -63,3 +64,22 @@ def test_it_names_what_lets_a_session_out_of_its_sandbox(run, world):
     said = run("doctor", env={"PATH": os.defpath}).stdout
     assert f"wide can write {world.home.parent}, and so {world.settings.registry_file}" in said
     assert f"can write {sys.prefix}, which the nursery runs from" in said
+
+
+def test_what_the_plugin_would_not_take_from_its_config_is_named(run, world):
+    run("install")
+    (world.home / "profiles/web/cordis.patch.yml").write_text(
+        "- {id: dsh-nursery, config: {confirm: always}}"
+    )
+    config = "{delaySeconds: 5m, quietSeconds: !!js x(), graceSeconds: soon, dryRun: maybe, comfirm: true}"
+    (world.home / "cordis.patch.yml").write_text(f"- {{id: dsh-nursery, quiet: true, config: {config}}}")
+    found = json.loads(run("doctor", "--json", code=1).stdout)["findings"]
+    said = [f"{it['verdict']} {it['text']}" for it in found if it["subject"] == "config of web"]
+    expected = (
+        "warning .*quiet stands beside",
+        "warning .*web/cordis.patch.yml: a later config",
+        'fault .*dryRun: "maybe" must be true or false',
+        'warning .*graceSeconds: "soon" is not a time',
+        "warning .*did you mean confirm",
+    )
+    assert all(re.match(*pair) for pair in zip(expected, said, strict=True)), said

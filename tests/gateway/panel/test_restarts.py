@@ -1,13 +1,28 @@
 """What the user sees of a restart, in Chromium inside DSH."""
 
+import json
+import re
 import shlex
+from urllib.parse import urlsplit
 
+import pytest
 from playwright.sync_api import expect
 
+from actors.peers.discovery import live_peers
+from actors.peers.wire import ask_blocking
+from actors.registry.ports import is_free
+from actors.restart.messages import Login
+from actors.restart.state.proof import proving
+from actors.runtime.errors import Refusal
+from gateway.dsh.profile import bundles
 from tests.gateway.panel.test_in_dsh import press
+from tests.restart.test_recovery import SERVER, add_saboteur
+from tests.support.dsh import API_KEY, url_in
 from tests.support.dsh_model import call, tool_results
-from tests.support.processes import require
+from tests.support.network import fetch
+from tests.support.processes import FIXTURES, NURSERY, alive, require
 from tests.support.restartable_dsh import RestartableDsh
+from tests.support.terminal import Terminal
 from tests.support.waiting import PATIENCE, until
 
 
@@ -27,30 +42,80 @@ def last_result(dsh, session):
     return tool_results(dsh.model.requests[session][-1])[-1].text
 
 
-def test_the_user_says_when_then_cancels_in_the_panel_and_a_tab_comes_back_by_itself(world, page):
-    dsh = RestartableDsh(world, browser=True).start()
+def test_a_tab_comes_back_by_itself_and_names_the_plugins_that_newly_failed(world, page):
+    def row(name, file, **config):
+        return {"id": name, "name": str(FIXTURES / file), "config": config}
+
+    dsh = RestartableDsh(world, browser=True, rows=[{"insert": [row("old", "gone.mjs")]}]).start()
     session = converse(dsh, page)
-    dsh.prompt(
-        session, call("self_restart", action="schedule", confirm=True, reason="<b>new</b> tool"), "Ok."
-    )
-    page.get_by_role("radio", name="In 60 s").click()
-    press(page, "Submit")
-    assert "is scheduled: in 60 s" in last_result(dsh, session)
-
-    press(page, "Localhost")
-    banner = page.get_by_role("timer")
-    expect(banner).to_contain_text("<b>new</b> tool")
-    expect(banner).to_contain_text("DSH restarts in 5")
-    press(banner, "Cancel")
-    expect(banner).to_be_hidden()
-    expect(page.get_by_role("listitem").filter(has_text="Cancelled")).to_be_visible()
-    dsh.restarts.finish("canceled")
-
+    rows = [row("typo", "sabotuer.mjs"), row("fussy", "saboteur.mjs", how="refuse")]
+    (dsh.profile.dir / "cordis.patch.yml").write_text(json.dumps([{"insert": rows}]))
+    manifest = dsh.profile.read()
+    bundles(manifest).append("not-installed")
+    dsh.profile.write(manifest)
     with page.expect_event("load", timeout=4000 * PATIENCE):
         dsh.schedule(session)
+
+    report = dsh.restarts.finish("ok")
+    assert [it["id"] for it in report["failedPlugins"]] == ["typo", "fussy", "not-installed"]
+    assert [it["id"] for it in report["stillFailing"]] == ["old"]
+    assert API_KEY not in dsh.restarts.stored_text()
+    told = dsh.wait_resumed(session)
+    assert re.search(r"did NOT load.*\n> typo: Cannot find .*sabotuer.mjs.*\n> fussy: .*\[removed]", told)
+    news = page.get_by_role("status").filter(has_text="not every plugin loaded")
+    expect(news).to_contain_text("sabotuer.mjs")
+    press(news, "Dismiss")
     press(page, "Localhost")
-    expect(page.get_by_role("listitem").filter(has_text="Restarted")).to_contain_text("down for")
+    expect(page.get_by_role("listitem").filter(has_text="without a plugin")).to_contain_text("down for")
     expect(page.get_by_role("article")).to_contain_text("Running")
+    expect(news).to_be_hidden()
+
+
+def test_after_a_rollback_only_the_user_gets_the_login_url_and_can_end_dsh(world, page):
+    dsh = RestartableDsh(world, browser=True)
+    shell = ["/bin/sh", "-c", '"$@"; echo the prompt is back; exec sleep 55', "sh"]
+    terminal = world.cleanup.enter_context(Terminal([*shell, *dsh.argv], dsh.env, world.project))
+    dsh.log_in(terminal.expect(r"dsh web: (\S+)\s")[1])
+    session = dsh.session()
+    url = url_in(dsh.serve(session, "register", cmd=SERVER))
+    assert "there is no DSH that a restart has left" in dsh.restarts.run("stop").stderr
+    patch, good = add_saboteur(dsh.wait_booted_for_good(), "throw")
+    dsh.schedule(session)
+
+    report = dsh.restarts.finish("ok")
+    assert patch.read_bytes() == good
+    cause, place = report["bootError"].split("\n")
+    assert (cause, "saboteur.mjs:" in place) == ("Error: the saboteur strikes", True)
+    told = dsh.wait_resumed(session)
+    assert f"NOT in effect. DSH did not boot on it:\n> {cause}\n> at " in told
+    terminal.expect(r"(?s)the prompt is back.*outside this terminal.*self-restart login")
+    assert terminal.screen.count("dsh-nursery: ") == 1, terminal.screen
+    assert fetch(url)[0] == 200
+
+    with Terminal([*NURSERY, "self-restart", "login"], dsh.env, world.project) as users:
+        dsh.login_url, token = users.expect(r"(http\S+token=(\S+))\s").groups()
+        assert users.wait() == 0
+    assert "only to a terminal" in dsh.restarts.run("login").stderr
+    [nursery] = live_peers(world.settings.peer_dir)
+    with proving(world.settings):  # All that a sandboxed command can see of a proof is its file.
+        [proof] = world.settings.peer_dir.glob("*.proof")
+        with pytest.raises(Refusal, match="only the user"):
+            ask_blocking(nursery, Login(proof.stem), str, PATIENCE)
+    stored = [it.read_bytes() for it in world.project.parent.rglob("*") if it.is_file()]
+    assert not any(token.encode() in it for it in stored)
+    assert token not in told + dsh.restarts.run().stdout + json.dumps(dsh.control("restarts"))
+
+    dsh.open_panel(page)  # A browser that has no cookie yet.
+    news = page.get_by_role("status").filter(has_text="self-restart stop")
+    for fact in ("rolled back", cause, f"profiles/web/{patch.name}", f"failed/{report['id']}"):
+        expect(news).to_contain_text(fact)
+    press(news, "Dismiss")
+    expect(news).to_contain_text("DSH runs outside any terminal")
+
+    assert dsh.restarts.ask("stop") == {"ok": True, "pid": report["newPid"]}
+    assert not alive(report["newPid"])
+    until(lambda: is_free(urlsplit(url).port))
+    assert "detached" not in dsh.restarts.ask()
 
 
 def test_a_relaunch_command_from_a_sandboxed_session_needs_the_users_approval(world, page):

@@ -1,0 +1,63 @@
+// The plugins that did not load as DSH booted, judged as DSH judges them for the warning in its terminal.
+
+import { readFile } from "node:fs/promises";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { whenBooted } from "./boot.js";
+import { describe } from "./report.js";
+
+// The states of a Cordis fiber.
+const [PENDING, FAILED, DISPOSED] = [0, 3, 4];
+// An import that has failed fails again at once, unless its module waits for something first.
+const IMPORT_PATIENCE_MS = 2000;
+
+// Looked at once in a boot. DSH applies an edit at once, so a later look would take a new fault for an old one.
+let ofThisBoot;
+
+export function offerFailures(ctx, nursery) {
+  const failures = whenBooted(ctx).then(() => {
+    ofThisBoot ??= Promise.all([failedRows(ctx), skippedBundles(ctx)]).then((all) => all.flat());
+    return ofThisBoot;
+  });
+  failures.catch(() => {}); // Whoever asks gets the error.
+  nursery.handle("ListFailedPlugins", () => failures);
+}
+
+async function failedRows(ctx) {
+  const rows = [...ctx.get("loader").entries()].map(async (entry) => {
+    const { id, name } = entry.options;
+    // A row without an id is given another at each boot.
+    const label = /^[0-9a-f]{8}$/.test(id) ? name : id;
+    return { id: String(label), name: String(name), cause: await faultOf(entry).catch(explain) };
+  });
+  return (await Promise.all(rows)).filter(({ cause }) => cause);
+}
+
+/** Gives the cause or throws it. */
+async function faultOf(entry) {
+  const { fiber, options, parent } = entry;
+  if (entry.disabled) return;
+  if (!fiber || fiber.state === DISPOSED) {
+    // The loader has only logged why.
+    await Promise.race([parent.tree.import(options.name), sleep(IMPORT_PATIENCE_MS, null, { ref: false })]);
+    return "it could not be imported";
+  }
+  if (fiber.state === FAILED) await fiber.await();
+  if (fiber.state !== PENDING) return;
+  const missing = Object.keys(fiber.inject).filter((service) => fiber.ctx.get(service) === undefined);
+  return `it waits for a service that no plugin provides: ${missing.join(", ")}`;
+}
+
+/** The importer is always the profile's own folder, which tells nobody anything. */
+function explain(error) {
+  return describe(error).replace(/ imported from \S+\/$/, "") || "it failed without a message";
+}
+
+async function skippedBundles(ctx) {
+  const { dir, startedBundles } = ctx.get("profileContext");
+  const manifest = JSON.parse(await readFile(join(dir, "package.json"), "utf8"));
+  const cause = "DSH skipped this bundle: it is not installed, is damaged, or is for another version of DSH";
+  return (manifest.dsh?.profile?.bundles ?? [])
+    .filter((name) => !startedBundles.includes(name))
+    .map((name) => ({ id: name, name, cause }));
+}

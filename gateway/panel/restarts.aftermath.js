@@ -1,0 +1,95 @@
+// What the user must know once a restart is over: a rollback, plugins that failed, a DSH outside its terminal.
+
+import { button, h, set } from "./dom.js";
+import { withTilde } from "./format.js";
+import { icon } from "./icons.js";
+
+const DISMISSED = "dsh-nursery.dismissed-restart";
+
+// For a browser that refuses storage.
+let dismissedHere;
+
+export function outcomeOf({ state, rolledBack, failedPlugins }) {
+  if (state !== "ok") return state;
+  if (rolledBack) return "rolled-back";
+  return failedPlugins ? "plugins-failed" : "ok";
+}
+
+/** The cause first, and then what was done about it. */
+export function findings(t, store, { error, bootError, rolledBack, failedPlugins, stillFailing }) {
+  const paths = (...all) => all.map((path) => withTilde(path, store.host.home));
+  const plugins = (all = []) => all.map(({ id, cause }) => `${id}: ${cause}`);
+  return [
+    ...[error, bootError].filter(Boolean).map((text) => h("p.cause", {}, text)),
+    ...labelled(t("restart.putBack"), paths(...(rolledBack?.files ?? []))),
+    ...labelled(t("restart.keptIn"), rolledBack ? paths(rolledBack.keptIn) : []),
+    ...labelled(t("restart.notLoaded"), plugins(failedPlugins)),
+    ...labelled(t("restart.stillNotLoaded"), plugins(stillFailing)),
+  ];
+}
+
+function labelled(label, lines) {
+  return lines.length === 0 ? [] : [h("p", {}, label), h("p.cause", {}, lines.join("\n"))];
+}
+
+/**
+ * Tells of the restart that has brought up this DSH, until that is dismissed. If it is `standing`, it goes on
+ * saying how to reach and end a DSH that is outside its terminal, for as long as that runs.
+ */
+export function aftermath({ t, store }, { standing = false, wanted = () => true }) {
+  const element = h("div.notice.aftermath", { role: "status", hidden: true });
+  let shown;
+
+  function draw(report, detached) {
+    const name = report && outcomeOf(report);
+    const title = t(name && name !== "ok" ? `restart.title.${name}` : "restart.title.detached");
+    const close = () => {
+      dismiss(report.id);
+      update();
+    };
+    const body = h("div.findings", {}, h("strong", {}, title), ...(report ? findings(t, store, report) : []));
+    for (const { pid } of detached) {
+      const which = store.restarts.detached.length > 1 ? ` --target-pid ${pid}` : "";
+      const command = (action) => [`dsh-nursery self-restart ${action}${which}`];
+      body.append(
+        ...labelled(t("restart.login", { pid }), command("login")),
+        ...labelled(t("restart.stop"), command("stop")),
+      );
+    }
+    element.replaceChildren(icon("alert"), body);
+    if (report) element.append(button(".icon", { "aria-label": t("dismiss") }, close, icon("close")));
+  }
+
+  function update() {
+    const { recent, host, detached = [] } = store.restarts;
+    const report = host && recent.find((it) => it.newBootId === host.bootId && isNews(it));
+    const outside = detached.filter(({ profile }) => standing || (report && profile === host.profile));
+    set(element, { hidden: !wanted() || Boolean(store.outage) || !(report || outside.length > 0) });
+    // Drawn only when it changes, so that a command stays selected while it is being copied.
+    const key = JSON.stringify([report?.id, outside]);
+    if (key !== shown) draw(report, outside);
+    shown = key;
+  }
+
+  return { elements: [element], update };
+}
+
+function isNews(report) {
+  return (outcomeOf(report) !== "ok" || report.detached) && !isDismissed(report.id);
+}
+
+function isDismissed(id) {
+  try {
+    return dismissedHere === id || localStorage.getItem(DISMISSED) === id;
+  } catch {
+    return false;
+  }
+}
+
+function dismiss(id) {
+  try {
+    localStorage.setItem(DISMISSED, id);
+  } catch {
+    dismissedHere = id;
+  }
+}

@@ -1,0 +1,39 @@
+// A restart's countdown, and what has gone wrong in it, above whatever the user is looking at in DSH.
+
+import { h } from "./dom.js";
+import { store } from "./embedded.js";
+import { translator } from "./language.js";
+import { floatingRestart } from "./restarts.js";
+
+const TICK_MS = 1000;
+
+const sheets = await Promise.all(
+  ["theme", "controls", "restarts"].map(async (name) => {
+    const response = await fetch(new URL(`${name}.css`, import.meta.url));
+    return new CSSStyleSheet().replace(await response.text());
+  }),
+);
+
+/** Returns a function that takes it away. */
+export function overlay(language) {
+  const view = floatingRestart({ t: translator(language), store });
+  // A popover lies above every dialog, and outside the part of the page that a dialog makes inert.
+  const layer = h("div.floating", { popover: "manual", lang: language }, view.element);
+  const host = h("div", { style: "display: contents" });
+  const root = host.attachShadow({ mode: "open" });
+  root.adoptedStyleSheets = sheets;
+  root.append(layer);
+  document.body.append(host);
+
+  const render = () => {
+    view.update();
+    layer.togglePopover(!view.element.hidden);
+  };
+  const unsubscribe = store.subscribe(render, { brief: true });
+  const ticker = setInterval(() => document.hidden || render(), TICK_MS);
+  return () => {
+    clearInterval(ticker);
+    unsubscribe();
+    host.remove();
+  };
+}
