@@ -3,14 +3,13 @@
 import json
 import re
 from collections.abc import Iterator
-from functools import cached_property
 from urllib.parse import unquote
 
 from actors.static.limits import MAX_RULE_LINES
 
-PLACEHOLDER = r":[A-Za-z]\w*"
+PLACEHOLDER = re.compile(r":[A-Za-z]\w*", re.ASCII)
+SPLAT = ":splat"
 
-_WILD = re.compile(rf"(\*|(?<=/){PLACEHOLDER}(?=/|$))", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f-\x9f\ufffd]")
 
 # A line's number, and why it is skipped.
@@ -38,7 +37,10 @@ def check_text(line: str) -> None:
 
 
 class Pattern:
-    """A path with `:names` for whole segments and at most one `*`. A slash at the end does not count."""
+    """A path with `:names` for whole segments and at most one `*`. A slash at the end does not count.
+
+    It is no regular expression, because a file may have thousands, and matching must take linear time.
+    """
 
     def __init__(self, source: str) -> None:
         """Raises `BadLine`."""
@@ -48,27 +50,43 @@ class Pattern:
             )
         if "?" in source:
             raise BadLine("a rule's path cannot have a query")
-        pieces = _WILD.split(source.partition("#")[0].rstrip("/"))
-        self._literals = [unquote(it, errors="surrogateescape") for it in pieces[::2]]
-        self.names = [":splat" if it == "*" else it for it in pieces[1::2]]
+        source = source.partition("#")[0]
+        segments = [it for it in source.split("/") if it]
+        self.names = [*filter(PLACEHOLDER.fullmatch, segments), *[SPLAT] * source.count("*")]
         if len(set(self.names)) < len(self.names):
             raise BadLine("a path may have only one *, and each :name once")
-        self._prefix = self._literals[0].removesuffix("/")
-        self._wild = pieces[1::2]
+        # A placeholder's name, or the text before and after a `*`, or the one text of a plain segment.
+        self._segments = [
+            it if PLACEHOLDER.fullmatch(it) else tuple(map(_unquote, it.split("*"))) for it in segments
+        ]
+        self._star = next((at for at, it in enumerate(segments) if "*" in it), None)
+        self._ends_open = segments[-1:] == ["*"]
+        self._prefix = _unquote(re.split("[:*]", "/".join(segments))[0].removesuffix("/"))
 
     def match(self, path: str) -> dict[str, str] | None:
         """What the names stand for, if a path from `paths.decode` matches."""
-        path = "/" + path
         if not path.startswith(self._prefix):
             return None
-        if not self.names:
-            return {} if path.removesuffix("/") == self._prefix else None
-        found = self._regex.fullmatch(path) or self._regex.fullmatch(path + "/")
-        return found and dict(zip(self.names, found.groups(), strict=True))
+        parts, star = path.split("/"), self._star
+        if self._ends_open and len(parts) == star:
+            parts.append("")  # `/news/*` takes in `/news`.
+        elif not (self._ends_open or parts[-1]):
+            parts.pop()
+        if star is not None and (spare := len(parts) - len(self._segments)) > 0:
+            parts[star : star + spare + 1] = ["/".join(parts[star : star + spare + 1])]
+        if len(parts) != len(self._segments):
+            return None
+        values = {}
+        for segment, part in zip(self._segments, parts, strict=True):
+            match segment:
+                case str(name) if part:
+                    values[name] = part
+                case (before, after) if part.startswith(before) and part[len(before) :].endswith(after):
+                    values[SPLAT] = part[len(before) : len(part) - len(after)]
+                case _ if segment != (part,):
+                    return None
+        return values
 
-    @cached_property
-    def _regex(self) -> re.Pattern[str]:
-        """Made late, because a file may have thousands. With its one `*` it cannot backtrack far."""
-        groups = ("(.*)" if it == "*" else "([^/]++)" for it in self._wild)
-        first, *others = map(re.escape, self._literals)
-        return re.compile(first + "".join(map(str.__add__, groups, others)) + "/?", re.DOTALL)
+
+def _unquote(text: str) -> str:
+    return unquote(text, errors="surrogateescape")

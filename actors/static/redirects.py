@@ -9,12 +9,11 @@ import msgspec
 
 from actors.static import paths
 from actors.static.limits import MAX_REDIRECT
-from actors.static.patterns import PLACEHOLDER, BadLine, Pattern, Problem, check_text, lines_of
+from actors.static.patterns import PLACEHOLDER, SPLAT, BadLine, Pattern, Problem, check_text, lines_of
 
 # With these two the destination's file is sent in place. The others send the browser there.
 REWRITES = (200, 404)
 _STATUSES = (*REWRITES, 301, 302, 303, 307, 308)
-_PLACEHOLDER = re.compile(PLACEHOLDER, re.ASCII)
 _ELSEWHERE = re.compile(r"(?:https?:)?//[^/]", re.IGNORECASE)
 
 
@@ -28,7 +27,7 @@ class Redirect(msgspec.Struct, frozen=True):
 
     @property
     def catches_all(self) -> bool:
-        return ":splat" in self.source.names and not _PLACEHOLDER.search(self.destination)
+        return SPLAT in self.source.names and not PLACEHOLDER.search(self.destination)
 
 
 def parse_redirects(content: bytes) -> tuple[list[Redirect], list[Problem]]:
@@ -84,7 +83,7 @@ def _filled(template: str, values: dict[str, str]) -> bytes:
     def value(name: re.Match[str]) -> str:
         return paths.encode(values[name[0]]) if name[0] in values else name[0]
 
-    filled = _PLACEHOLDER.sub(value, template)
+    filled = PLACEHOLDER.sub(value, template)
     # What a request has put in must not turn a path into another host's name.
     return (filled if _ELSEWHERE.match(template) else "/" + filled.lstrip("/")).encode()
 

@@ -3,6 +3,9 @@
 import gzip
 import subprocess
 
+from actors.static import responder
+from actors.static.request import parse
+from tests.static.direct import settle
 from tests.support.builds import vite_build
 from tests.support.crawl import crawl
 from tests.support.processes import require
@@ -34,6 +37,20 @@ def test_a_built_vite_app_loads_on_a_deep_link_and_revalidates_on_reload(client,
     # Resource Timing gives 300 for a response that was revalidated, and more for one with a body.
     assert page.evaluate("performance.getEntriesByType('resource').map(it => it.transferSize)") == [300, 300]
     assert page.errors == []
+
+
+def test_chromiums_reload_is_answered_from_the_cache(site, page, monkeypatch):
+    for number in range(30):
+        site.write(f"js/{number}.js", b'import "./%d.js";' % min(number + 1, 29))
+    site.write("index.html", b'<link rel="icon" href="data:,"><script type="module" src="js/0.js"></script>')
+    settle()
+    page.goto(f"http://localhost:{site.port}/")
+    parsed = []
+    monkeypatch.setattr(responder, "parse", lambda head: parsed.append(head) or parse(head))
+    page.reload()
+    assert page.evaluate("performance.getEntriesByType('resource').map(it => it.transferSize)") == [300] * 30
+    # The page and one module may be the first of their shapes.
+    assert len(parsed) <= 2
 
 
 def test_every_link_of_a_vite_build_with_a_base_is_right(world, client, page):

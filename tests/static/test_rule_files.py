@@ -204,6 +204,13 @@ def test_a_pattern_matches_segment_by_segment(wanted, wild, splat, asked, slash)
         assert found is None
 
 
+def test_a_star_may_stand_inside_a_segment_and_spans_slashes():
+    pattern = Pattern("/img/a*a.jpg/:size")
+    assert pattern.match("img/ab/ca.jpg/2/") == {":splat": "b/c", ":size": "2"}
+    assert [pattern.match(it) for it in ("img/a.jpg/2", "img/aa.jpg", "img/ba.jpg/2")] == [None] * 3
+    assert Pattern("/a%2A%3Ab").match("a*:b") == {}
+
+
 words = st.sampled_from(
     [
         *"/*: \n\r\0#?!%\\é",

@@ -162,6 +162,19 @@ def test_a_file_has_one_version_whether_it_is_open_or_not(world):
         assert version_of(opened.fileno()) == version_of(str(file))
 
 
+def test_a_folder_is_listed_and_new_rules_show_at_once(world, client):
+    (world.project / "index.html").unlink()
+    (world.project / "plots").mkdir()
+    for name in ("plots/a.txt", "plots/.env"):
+        (world.project / name).write_text("a")
+    with Wire(client.service("register", kind="static")["port"]) as browser:
+        listing = browser.get("/plots/").body
+        assert b">a.txt<" in listing and b".env" not in listing
+        assert {browser.get("/plots/a.txt").body for _ in range(3)} == {b"a"}
+        (world.project / "_headers").write_text("/*\n  X-New: 1")
+        assert browser.get("/plots/a.txt").headers["x-new"] == "1"
+
+
 def test_a_site_restarts_while_a_browser_holds_a_connection(client):
     site = client.service("register", kind="static")
     with Wire(site["port"]) as browser:
