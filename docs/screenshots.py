@@ -9,7 +9,7 @@ from bench.support.stage import stage
 from tests.support.browser import open_page
 from tests.support.dsh import Dsh
 from tests.support.dsh_model import call
-from tests.support.npm import npm, npm_project
+from tests.support.npm import npm_project
 
 LANGUAGES = {"en-US": ("panel.png", "Details"), "zh-CN": ("panel.zh.png", "详情")}
 
@@ -18,16 +18,15 @@ def open_shop(world):
     world.project = world.project.rename(world.project.with_name("shop"))
     subprocess.run(["git", "init", "--quiet"], cwd=world.project, check=True)
     web = npm_project("vite-app", world.project / "web")
-    npm("run", "build", "--silent", cwd=web)
     dsh = Dsh(world, browser=True).install().start()
     services = [
         {"name": "web", "dir": str(web), "cmd": "npm run dev -- --port $PORT"},
         {"name": "uploads", "cmd": "python3 -m http.server --bind 127.0.0.1 $PORT", "autoStart": True},
+        {"name": "build", "dir": str(web), "cmd": "npm run build", "ready": "exit"},
         {"name": "preview", "dir": str(web / "dist"), "kind": "static"},
     ]
-    dsh.turn(
-        dsh.session(), *(call("serve", action="register", **it) for it in services), text="Run the shop."
-    )
+    calls = [call("serve", action="register", **it) for it in services]
+    dsh.turn(dsh.session(), *calls, call("serve", action="check", id="web"), text="Run the shop.")
     return dsh
 
 
@@ -35,7 +34,7 @@ def main():
     with stage() as world:
         dsh = open_shop(world)
         for locale, (name, details) in LANGUAGES.items():
-            with open_page(locale=locale, viewport={"width": 1360, "height": 900}) as page:
+            with open_page(locale=locale, viewport={"width": 1360, "height": 1040}) as page:
                 dsh.open_panel(page)
                 web = page.get_by_role("article", name="web")
                 web.get_by_role("button", name=details, exact=True).click()

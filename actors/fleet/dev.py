@@ -12,7 +12,7 @@ from actors.fleet.editing import RESTARTED, last_start_failed, renew, sandbox_re
 from actors.fleet.messages import Dev, Remove, Start
 from actors.fleet.reach import Reach
 from actors.fleet.stopping import remove
-from actors.fleet.views import DONE, Development, Listing, Service
+from actors.fleet.views import DONE, NOT_INSTALLED, Development, Listing, Service
 from actors.peers.discovery import live_peers
 from actors.project.finding import find_around
 from actors.project.found import Found
@@ -173,7 +173,7 @@ class _Launch:
                 )
             # A command that somebody wrote may install them itself.
             elif service.install and not service.declared and row.cmd == service.cmd:
-                self.failures[row.id] = "it was not started, since its dependencies are missing"
+                self.failures[row.id] = NOT_INSTALLED()
             else:
                 continue
             hindered.add(row.id)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:  # They would load trio and logging, which `dsh-nursery list` 
 
 DONE = "done"
 OUTDATED = "the old settings still run; restart applies the new ones"
+NOT_INSTALLED = Cause("dependencies-missing", "it was not started, since its dependencies are missing")
 NARROWED = Cause(
     "sandbox-narrowed",
     "a confined session started it, so it runs in that sandbox ({policy}); "

@@ -4,6 +4,10 @@ from typing import Literal
 
 import msgspec
 
+from actors.runtime.errors import Cause
+
+SEVERAL = Cause("several-found", "{folder} has several {things}: {names}. Choose one, as in {call}", "cmd")
+
 
 class FoundService(msgspec.Struct, frozen=True, kw_only=True):
     """The fields down to `keep_alive` are those of `register`. A file has no say on a policy or autoStart."""

@@ -7,6 +7,7 @@ import msgspec
 
 from actors.desktop import opening, places
 from actors.fleet import editing, starting, views
+from actors.project.found import SEVERAL
 from actors.registry import document, ports, reader, rows, snapshot
 from actors.registry.actor import EXISTS
 from actors.runtime.errors import Cause
@@ -43,6 +44,7 @@ CAUSES = (
     Cause("after-unknown", starting.NEEDS(name="{name}", detail=snapshot.NO_SUCH_SERVICE.wording), "after"),
     starting.NEEDS,
     starting.ENDED_EARLY,
+    views.NOT_INSTALLED,
     Cause(confinement.DENIED.code, f"{diagnosis.EXITED.wording}; {confinement.DENIED.wording}"),
     confinement.NEEDS_DSH,
     confinement.UNAVAILABLE,
@@ -62,6 +64,7 @@ CAUSES = (
     # These begin with a user's text, and so would fit within another message.
     rows.DIR_IS_FILE,
     EXISTS,
+    SEVERAL,
 )
 
 # Far more than any cause needs. Matching must not take long over a user's own text.

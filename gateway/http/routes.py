@@ -191,8 +191,9 @@ class Api:
         directory, root = _body(request, _Project).directory, self._root
         policy = await panel_policy(directory, root.host, root.settings, hosted=root.hosted)
         done = await self._ask(Dev(directory, wait=START_WAIT, sandbox=policy))
-        failed = (it for it in done.listing.services if it.name in done.failed)
-        failures = {it.id: explained(it.error or "") for it in failed}
+        # Of one that was left stopped on purpose, only a note says why.
+        unstarted = (it for it in done.listing.services if it.name in done.failed or it.status == "stopped")
+        failures = {it.id: explained(why) for it in unstarted if (why := it.error or "; ".join(it.notes))}
         return {**msgspec.to_builtins(done.listing), "failures": failures}
 
     async def _edit(self, request: Request) -> object:

@@ -29,7 +29,6 @@ export function details(context, id) {
     process: fact(t("process"), h("span")),
     check: fact(t("check"), h("code.error")),
     note: fact(t("note"), h("span")),
-    error: fact(t("error"), h("span.error")),
   };
   const log = logView(context, id);
   const remove = removeButton(context, id);
@@ -50,7 +49,6 @@ export function details(context, id) {
     facts.process.update(isStatic ? "" : describeProcess(t, now));
     facts.check.update(now.lastCheck?.errors.join("\n"));
     facts.note.update(now.remarks?.map((remark) => inWords(t, remark)).join("\n"));
-    facts.error.update(inWords(t, now.cause));
     set(remote, { href: service.remoteUrl });
     for (const reveal of [revealDirectory, revealEntry])
       set(reveal, { hidden: !(isLocal && store.may("reveal")), "aria-disabled": Boolean(store.outage) });

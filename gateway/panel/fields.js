@@ -27,13 +27,15 @@ export function fields(t, aside) {
   const kinds = ["spawned", "static"].map((value) => h("input", { type: "radio", name: "kind", value }));
   const readyOptions = Object.keys(READY).map((value) => h("option", { value }, t(`ready.${value}`)));
   const readyText = control("input", "readyText", { ...VERBATIM, "aria-label": t("form.readyText") });
+  const condition = field("form.ready", "select", "ready", {}, ...readyOptions);
+  condition.append(h("span.arrow", {}, icon("chevron")));
   const command = { required: true, rows: 1, placeholder: "npm run dev -- --port $PORT", onkeydown };
   const forCommands = [
     h("fieldset", {}, field("command", "textarea", "cmd", command), h("p.hint", {}, t("form.port"))),
     h(
       "fieldset",
       {},
-      h("div.pair", {}, field("form.ready", "select", "ready", {}, ...readyOptions), readyText),
+      h("div.pair", {}, condition, readyText),
       field("form.env", "textarea", "env", { rows: 2, placeholder: "API_URL=http://localhost:$PORT_API" }),
       field("form.envFile", "input", "envFile", { placeholder: ".env" }),
       choice("form.keepAlive", "keepAlive"),
@@ -78,6 +80,7 @@ export function fields(t, aside) {
   );
 
   const kind = () => kinds.find(({ checked }) => checked).value;
+  const switches = () => Object.fromEntries(Object.keys(SWITCHES).map((it) => [it, controls[it].checked]));
   const offer = (part, wanted) => set(part, { hidden: !wanted, disabled: !wanted });
 
   function showRelevant() {
@@ -89,11 +92,11 @@ export function fields(t, aside) {
 
   function write(definition) {
     const { kind = "spawned", ready = "", after = [], env = {} } = definition;
-    const [condition, ...text] = ready.split(":");
+    const [awaited, ...text] = ready.split(":");
     for (const radio of kinds) radio.checked = radio.value === kind;
     for (const name of TEXTS) controls[name].value = definition[name] ?? "";
     for (const [name, usual] of Object.entries(SWITCHES)) controls[name].checked = definition[name] ?? usual;
-    controls.ready.value = condition in READY ? condition : "port";
+    controls.ready.value = awaited in READY ? awaited : "port";
     readyText.value = text.join(":");
     controls.after.value = after.join(", ");
     controls.env.value = variablesAsText(env);
@@ -107,7 +110,7 @@ export function fields(t, aside) {
     const { ready, after, env } = controls;
     const all = {
       ...Object.fromEntries(TEXTS.map((name) => [name, controls[name].value.trim() || CLEARED[name] || ""])),
-      ...Object.fromEntries(Object.keys(SWITCHES).map((name) => [name, controls[name].checked])),
+      ...switches(),
       ready: READY[ready.value] ? `${ready.value}:${readyText.value.trim()}` : ready.value,
       after: after.value.split(/[,，]/).flatMap((name) => name.trim() || []),
       env: kind() === "spawned" && variablesIn(env.value),
@@ -120,6 +123,8 @@ export function fields(t, aside) {
     element,
     read,
     write,
+    /** Takes what a project's files say, and keeps the settings on which they have no say. */
+    adopt: (definition) => write({ ...switches(), wakeOn: controls.wakeOn.value, ...definition }),
     directory: () => controls.dir.value.trim(),
     kind,
     prepare({ isEdit, canWake }) {

@@ -20,6 +20,8 @@ export function serviceForm({ t, store, actions, openSession }) {
   /** Counts the openings, so that a late answer leaves the next form alone. */
   let opening = 0;
   let searched;
+  /** A new service was begun and not added, so what was typed is kept for the next opening. */
+  let hasDraft = false;
   let waiting = false;
 
   const found = proposals(t, { find, fill, addAll });
@@ -50,12 +52,8 @@ export function serviceForm({ t, store, actions, openSession }) {
     suggestions.replaceChildren(...[...directories].map((value) => h("option", { value })));
     [edited, waiting] = [service, false];
     opening += 1;
-    const stored = service ? shortened(service) : {};
-    inputs.prepare({ isEdit: Boolean(service), canWake: Boolean(openSession && service?.sessionId) });
-    inputs.write(stored);
-    initial = inputs.read();
-    inputs.write({ ...stored, ...typed });
-    found.clear();
+    if (service || !hasDraft) load(service, typed);
+    hasDraft = !service;
     const heading = service ? t("edit.title", service) : t("add");
     set(title, { text: heading });
     set(element, { "aria-label": heading });
@@ -64,6 +62,15 @@ export function serviceForm({ t, store, actions, openSession }) {
     if (!element.open) element.showModal();
     update();
     inputs.focus(service?.cause?.field ?? (service?.kind === "spawned" ? "cmd" : "dir"));
+  }
+
+  function load(service, typed) {
+    const stored = service ? shortened(service) : {};
+    inputs.prepare({ isEdit: Boolean(service), canWake: Boolean(openSession && service?.sessionId) });
+    inputs.write(stored);
+    initial = inputs.read();
+    inputs.write({ ...stored, ...typed });
+    found.reset({ mayAddAll: !service });
   }
 
   function changes() {
@@ -87,6 +94,7 @@ export function serviceForm({ t, store, actions, openSession }) {
     if (mine !== opening) return;
     waiting = false;
     if (cause) actions.failures.add(KEY, route, cause);
+    if (cause && !element.open) element.showModal();
     update();
     if (cause?.field) inputs.focus(cause.field);
     return answer;
@@ -142,9 +150,7 @@ export function serviceForm({ t, store, actions, openSession }) {
   }
 
   function fill(definition) {
-    const { name, autoStart, onDemand, inject, wake, wakeOn } = edited ?? {};
-    const kept = { name: name ?? definition.name, autoStart, onDemand, inject, wake, wakeOn };
-    inputs.write({ ...shortened(definition), ...kept });
+    inputs.adopt({ ...shortened(definition), name: (edited ?? definition).name });
     update();
   }
 
@@ -158,6 +164,7 @@ export function serviceForm({ t, store, actions, openSession }) {
   }
 
   function showCard(id, { withLog }) {
+    hasDraft = false;
     element.close();
     if (withLog && actions.expanded !== id) actions.expand(id);
     actions.seek(id, { focus: true });

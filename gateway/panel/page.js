@@ -34,7 +34,8 @@ export function page(context) {
   const empty = h("div.empty", {}, icon("server"), h("p", {}, t("empty")));
   const showAll = button(".link", {}, context.finder.clear, t("search.clear"));
   const noMatch = h("div.empty", {}, icon("search"), h("p", {}, t("search.nothing")), showAll);
-  const footer = h("footer", {}, h("p", {}, t(`footer.${place}`)), h("p.keys", {}, t("keys")));
+  const keys = h("p.keys", {}, t("keys"));
+  const footer = h("footer", {}, h("p", {}, t(`footer.${place}`)), keys);
   const showProjects = keyedList(
     projects,
     ([directory]) => directory,
@@ -84,6 +85,7 @@ export function page(context) {
     set(empty, { hidden: services?.length !== 0 || Boolean(outage) });
     set(noMatch, { hidden: !services?.length || services.some(context.finder.admits) });
     set(footer, { hidden: !services });
+    set(keys, { hidden: context.finder.element.hidden });
 
     focus.keepThrough(() => showProjects([...Map.groupBy(services ?? [], (service) => service.project)]));
     if (actions.sought && focus.bringIntoView(actions.sought)) actions.sought = undefined;

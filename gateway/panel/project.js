@@ -19,8 +19,7 @@ export function project(context, directory) {
   const stopAll = () => actions.stopProject(directory, stoppable);
   const start = button(".quiet", {}, startAll, icon("start"), t("startAll"));
   const stop = button(".quiet", {}, stopAll, icon("stop"), t("stopAll"));
-  const count = h("span.count");
-  const whole = h("div.whole", {}, count, start, stop);
+  const whole = h("div.whole", {}, start, stop);
   const failure = notice(t, () => actions.dismiss(directory));
   const cards = h("div.cards");
   const showCards = keyedList(
@@ -40,7 +39,6 @@ export function project(context, directory) {
 
     set(element, { hidden: !services.some(finder.admits) });
     set(whole, { hidden: services.length < 2 });
-    set(count, { text: store.outage ? "" : `${services.length - startable.length}/${services.length}` });
     set(start, { "aria-disabled": waiting || startable.length === 0 });
     set(stop, { "aria-disabled": waiting || stoppable.length === 0 });
     failure.update(failed && t(`failed.${failed.route}`), inWords(t, failed?.cause));

@@ -6,6 +6,7 @@ import { icon } from "./icons.js";
 
 /** `form` has `find()`, which gives the services or nothing, `fill(service)` and `addAll()`. */
 export function proposals(t, form) {
+  let mayAddAll;
   const ask = button(".link", {}, look, icon("search"), t("find"));
   const list = h("div.found");
   const addAll = button(".outline", {}, form.addAll);
@@ -23,9 +24,14 @@ export function proposals(t, form) {
 
   function offer(services) {
     list.replaceChildren(...services.map(proposal));
-    for (const part of [list, addAll]) set(part, { hidden: services.length === 0 });
-    set(addAll, { text: t("find.all", { n: services.length }) });
-    show(source, "");
+    set(list, { hidden: services.length === 0 });
+    show(addAll, mayAddAll && services.length > 0 ? t("find.all", { n: services.length }) : "");
+    show(source, toInstall(services));
+  }
+
+  function toInstall(services) {
+    const commands = new Set(services.flatMap(({ install }) => install ?? []));
+    return commands.size > 0 ? t("find.install", { install: [...commands].join("; ") }) : "";
   }
 
   function proposal(service) {
@@ -35,8 +41,13 @@ export function proposals(t, form) {
 
   function choose({ foundBy, install, ...definition }) {
     form.fill(definition);
-    show(source, joined(t("find.from", { file: foundBy }), install && t("find.install", { install })));
+    show(source, joined(t("find.from", { file: foundBy }), toInstall([{ install }])));
   }
 
-  return { element, clear: () => offer([]) };
+  function reset(options) {
+    ({ mayAddAll } = options);
+    offer([]);
+  }
+
+  return { element, reset };
 }

@@ -109,7 +109,6 @@ export default {
   process: "Process",
   cpu: "CPU {percent}%",
   keptAlive: "restarts after a crash ({n} so far)",
-  error: "Error",
   note: "Note",
   remove: "Remove",
   confirmRemove: "Click again to stop and remove",
@@ -132,7 +131,7 @@ export default {
   find: "Fill in from the project’s files",
   "find.all": "Add and start all {n}",
   "find.from": "From {file}",
-  "find.install": "Its dependencies are missing. Run this first: {install}",
+  "find.install": "Dependencies are missing. Run this first: {install}",
   "form.kind": "Kind",
   "form.spawned": "Command",
   "form.static": "Static site",
@@ -208,6 +207,9 @@ export default {
   "cause.after-cycle": "These services would wait for each other: {cycle}",
   "cause.needs-failed": "It needs “{name}”, which did not start. That card says why.",
   "cause.nothing-found": "Nothing to start was found in {dir}. Enter the command yourself.",
+  "cause.several-found":
+    "Several things fit: {names}. Enter the directory or the command of the one you want.",
+  "cause.dependencies-missing": "Its dependencies are missing. Install them, then start it.",
   "cause.no-such-service": "This service has been removed.",
   "cause.no-free-port":
     "All ports from {low} to {high} are in use. Remove a service, or widen DSH_NURSERY_PORTS.",

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from actors.project.drafts import call
 from actors.project.folder import Folder
+from actors.project.found import SEVERAL
 from actors.runtime.errors import Refusal
 
 MAX_NAMED = 8
@@ -13,9 +14,7 @@ class Unclear(Refusal):
     """It ends a finding only if nothing else is found."""
 
     def __init__(self, folder: Folder, things: str, names: Sequence[str], suggested: str) -> None:
-        super().__init__(
-            f"{folder.label} has several {things}: {listed(names)}. Choose one, as in {suggested}"
-        )
+        super().__init__(SEVERAL(folder=folder.label, things=things, names=listed(names), call=suggested))
 
 
 def register_call(folder: Folder, cmd: str) -> str:

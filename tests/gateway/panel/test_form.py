@@ -11,6 +11,8 @@ def test_a_typo_is_mended_from_the_failed_card_and_leaves_one_row(world, panel):
     form = panel.get_by_role("dialog")
     form.get_by_label("Directory").fill("~/project")
     form.get_by_role("textbox", name="Command").fill("pyhton serve.py")
+    panel.keyboard.press("Escape")
+    press(panel, "Add service")
     form.get_by_label("Name", exact=True).fill("web")
     press(form, "Add and start")
     web = card(panel, "web")
@@ -106,8 +108,10 @@ def test_adding_what_exists_changes_nothing_and_offers_to_edit_it(world, client,
 
 
 def test_the_form_fills_itself_from_what_dev_finds(world, panel):
-    for directory in ("empty", "shop"):
-        (world.project.parent / directory).mkdir()
+    for directory in ("empty", "shop", "two/a", "two/b"):
+        (world.project.parent / directory).mkdir(parents=True)
+    for directory in ("two/a", "two/b"):
+        (world.project.parent / directory / "index.html").touch()
     (world.project.parent / "shop/nursery.toml").write_text(
         "[services.migrate]\ncmd = 'true'\nready = 'exit'\n"
         f"[services.api]\ncmd = {SERVER!r}\nafter = ['migrate']\n"
@@ -121,6 +125,8 @@ def test_the_form_fills_itself_from_what_dev_finds(world, panel):
 
     fill_in("~/empty")
     expect(form).to_contain_text("Nothing to start was found")
+    fill_in("~/two")
+    expect(form).to_contain_text("Several things fit: a, b.")
     fill_in("~/project")
     expect(form.get_by_role("radio", name="Static site")).to_be_checked()
     expect(form).to_contain_text("From index.html")
