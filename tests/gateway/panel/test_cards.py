@@ -17,6 +17,7 @@ def test_a_heading_starts_and_stops_its_project_with_its_workers_and_tasks(world
     }.items():
         client.serve("register", name=name, start=False, **fields)
     project = panel.get_by_role("region", name="project")
+    expect(project.get_by_role("article")).to_have_count(4)
     press(project, "Start all")
     expect(card(panel, "api")).to_contain_text("Running")
     expect(card(panel, "mailer")).to_contain_text("mailerworker")

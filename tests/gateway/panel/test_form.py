@@ -27,6 +27,7 @@ def test_a_typo_is_mended_from_the_failed_card_and_leaves_one_row(world, panel):
     command.press("Enter")
     expect(web.get_by_role("alert")).to_contain_text("It ended with exit code 4")
     expect(form).to_be_hidden()
+    expect(web).to_contain_text("Exited")
 
     press(web, "Edit")
     command.fill(SERVER)
@@ -72,6 +73,7 @@ def test_every_field_can_be_set_and_cleared_and_what_is_untouched_stays(world, c
     assert web | wanted == web
     assert environment_of({"url": f"http://127.0.0.1:{web['port']}/"})["FROM_FILE"] == "yes"
 
+    expect(card(panel, "web").get_by_role("button", name="Auto-start", pressed=True)).to_be_visible()
     press(card(panel, "web"), "Edit")
     for label in ("Starts after", "Path to open", "File of variables", "Variables, one on a line"):
         form.get_by_label(label).fill("")

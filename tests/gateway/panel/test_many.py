@@ -20,6 +20,7 @@ def test_a_few_keys_find_and_stop_a_service_and_the_focus_stays_near(world, clie
     names, keys = full.get_by_role("heading", level=3), full.keyboard
     keys.type("/docs 30")
     expect(names).to_have_text(["site-30"])
+    expect(card(full, "site-30")).to_contain_text("Running")
     keys.type("\ns")
     expect(card(full, "site-30")).to_contain_text("Stopped")
     expect(face(full, "site-30")).to_be_focused()
@@ -30,8 +31,8 @@ def test_a_few_keys_find_and_stop_a_service_and_the_focus_stays_near(world, clie
     keys.press("ArrowRight")
     expect(full.get_by_role("radio", name="Running 1")).to_be_checked()
     expect(names).to_have_text(["site-29"])
+    keys.press("ArrowLeft")
     card(full, "site-29").get_by_role("button", name="Restart").focus()
-    full.get_by_role("radio", name="All 30").evaluate("radio => radio.click()")
     client.serve("stop", id="site-29")
     expect(face(full, "site-29")).to_be_focused()
     client.serve("remove", id="site-29")
