@@ -12,7 +12,7 @@ Data = dict[str, Any]
 
 
 class Schedule(Request[Data], frozen=True):
-    """`arguments` are those of the tool. `session_id` is the conversation that is to go on afterwards."""
+    """`arguments` are the tool's settings. `session_id` is the conversation that is to go on afterwards."""
 
     arguments: Data
     session_id: str = ""

@@ -17,6 +17,9 @@ const COLOURS = {
   "dry-run": "stopped",
 };
 
+// As long as a new DSH may take to come up, by default.
+const RETURN_PATIENCE_MS = 120_000;
+
 // Under DSH there are two places, and each thing shows in one: the countdown floats, where it cannot be
 // scrolled away, and the aftermath does so only while the panel is closed.
 const places = {};
@@ -42,6 +45,11 @@ export function floatingRestart(context) {
   );
   places.floating = view.element;
   return view;
+}
+
+export function openDialog() {
+  const roots = [places.panel?.getRootNode(), document];
+  return roots.map((root) => root?.querySelector("dialog:modal")).find(Boolean);
 }
 
 function isOurs({ restarts: { pending, host } }) {
@@ -72,11 +80,22 @@ function countdown({ t, store }, wanted) {
     cancel,
   );
 
-  function headline({ state, requestedAt, delaySeconds }) {
-    if (state !== "waiting") return t("restart.now");
-    const left = Math.ceil((Date.parse(requestedAt) - store.now) / 1000) + delaySeconds;
-    if (left > 0) return t("restart.in", { time: exactly(left) });
-    return t(store.outage ? "restart.now" : "restart.quiet");
+  let lastHeard = store.now;
+
+  const secondsLeft = ({ requestedAt, delaySeconds }, time) =>
+    Math.ceil((Date.parse(requestedAt) - time) / 1000) + delaySeconds;
+
+  /** A DSH that goes silent before its time may have been quit, and one that stays silent has not come back. */
+  function isCredible(pending) {
+    if (!store.outage) lastHeard = store.now;
+    if (!pending || !store.outage) return Boolean(pending);
+    return secondsLeft(pending, lastHeard) <= 1 && store.now - lastHeard < RETURN_PATIENCE_MS;
+  }
+
+  function headline(pending) {
+    if (pending.state !== "waiting" || store.outage) return t("restart.now");
+    const left = secondsLeft(pending, store.now);
+    return left > 0 ? t("restart.in", { time: exactly(left) }) : t("restart.quiet");
   }
 
   /** A countdown that showed only whole minutes would seem to stand still. */
@@ -86,9 +105,9 @@ function countdown({ t, store }, wanted) {
   }
 
   function update() {
-    const pending = wanted() && store.restarts.pending;
-    set(banner, { hidden: !pending });
-    if (!pending) return failure.update();
+    const { pending } = store.restarts;
+    set(banner, { hidden: !(isCredible(pending) && wanted()) });
+    if (banner.hidden) return failure.update();
     show(title, headline(pending));
     show(reason, pending.reason);
     set(cancel, {

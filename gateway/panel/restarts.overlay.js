@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { store } from "./embedded.js";
 import { translator } from "./language.js";
-import { floatingRestart } from "./restarts.js";
+import { floatingRestart, openDialog } from "./restarts.js";
 
 const TICK_MS = 1000;
 
@@ -17,18 +17,21 @@ const sheets = await Promise.all(
 /** Returns a function that takes it away. */
 export function overlay(language) {
   const view = floatingRestart({ t: translator(language), store });
-  // A popover lies above every dialog, and outside the part of the page that a dialog makes inert.
+  // A popover lies above DSH's own dialogs.
   const layer = h("div.floating", { popover: "manual", lang: language }, view.element);
   const host = h("div", { style: "display: contents" });
   const root = host.attachShadow({ mode: "open" });
   root.adoptedStyleSheets = sheets;
   root.append(layer);
-  document.body.append(host);
 
   const render = () => {
+    // While a modal dialog is open, such as the panel's form, only what is inside it can be clicked.
+    const parent = openDialog() ?? document.body;
+    if (host.parentNode !== parent) parent.append(host);
     view.update();
     layer.togglePopover(!view.element.hidden);
   };
+  render();
   const unsubscribe = store.subscribe(render, { brief: true });
   const ticker = setInterval(() => document.hidden || render(), TICK_MS);
   return () => {

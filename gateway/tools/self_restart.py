@@ -71,7 +71,8 @@ def _request(action: str, given: dict[str, Any], session: Session, hosted: bool)
     match action:
         case "schedule":
             sandboxed = confinement_of(session.sandbox, hosted=hosted) is not None
-            return Schedule(given, session.root_id or session.id, session.call_id, sandboxed)
+            arguments = {name: value for name, value in given.items() if name != "action"}
+            return Schedule(arguments, session.root_id or session.id, session.call_id, sandboxed)
         case "status":
             return Status()
         case "cancel":

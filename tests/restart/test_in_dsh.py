@@ -79,6 +79,8 @@ def test_the_context_warns_while_it_is_pending_and_a_cancelled_one_leaves_no_pro
     dsh.restart(session, " Schedule ", delaySeconds=50, reason="second")
     until(lambda: 'reason "second"' in dsh.turn(dsh.session()).told)
     assert len(dsh.restarts.read("resume.json")["sessions"]) == 1
+    unanswered = dsh.restart(session, confirm="yes", confirmFallback="Cancel", confirmTimeoutMs="5s")
+    assert re.match(r"The user did not answer.*\nNothing was scheduled.\n.* is still pending.$", unanswered)
     assert "is cancelled" in dsh.restart(session, "cancel")
     until(lambda: "pending" not in dsh.turn(dsh.session()).told)
     assert dsh.restarts.read("resume.json") is None

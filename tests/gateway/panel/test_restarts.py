@@ -72,7 +72,9 @@ def test_a_tab_comes_back_by_itself_and_names_the_plugins_that_newly_failed(worl
 
 
 def test_after_a_rollback_only_the_user_gets_the_login_url_and_can_end_dsh(world, page):
-    dsh = RestartableDsh(world, browser=True)
+    require("bwrap")
+    # The default mode would hide the temporary directory, and so this test's home, from the session.
+    dsh = RestartableDsh(world, browser=True, env={"DSH_PERMISSION_MODE": "read-only"})
     shell = ["/bin/sh", "-c", '"$@"; echo the prompt is back; exec sleep 55', "sh"]
     terminal = world.cleanup.enter_context(Terminal([*shell, *dsh.argv], dsh.env, world.project))
     dsh.log_in(terminal.expect(r"dsh web: (\S+)\s")[1])
@@ -96,6 +98,10 @@ def test_after_a_rollback_only_the_user_gets_the_login_url_and_can_end_dsh(world
         dsh.login_url, token = users.expect(r"(http\S+token=(\S+))\s").groups()
         assert users.wait() == 0
     assert "only to a terminal" in dsh.restarts.run("login").stderr
+    in_a_pty = [NURSERY[0], "-c", "import pty, sys; pty.spawn(sys.argv[1:])", *NURSERY]
+    command = shlex.join([*in_a_pty, "self-restart", "login"])
+    [sandboxed] = dsh.turn(session, call("bash", command=command, description="Log in")).results
+    assert "run this yourself, outside any sandbox" in sandboxed.text
     [nursery] = live_peers(world.settings.peer_dir)
     with proving(world.settings):  # All that a sandboxed command can see of a proof is its file.
         [proof] = world.settings.peer_dir.glob("*.proof")
