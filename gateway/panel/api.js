@@ -2,6 +2,8 @@
 
 // The nursery sends something every 15 s. A phone that changes networks leaves a dead stream open.
 const SILENCE_MS = 40_000;
+// A nursery that is suspended, as by Ctrl-Z, takes a connection and never answers.
+const ANSWER_PATIENCE_MS = 10_000;
 
 /** `status` is that of the HTTP response, and `cause` its body, if that is ours. */
 class Refusal extends Error {
@@ -26,7 +28,10 @@ export class Api {
 
   /** Calls `onEvent(name, data)` until the stream ends. `EventSource` could neither send a token nor say why it failed. */
   async listen(query, signal, onEvent) {
-    const response = await this.#fetch(`events?${query}`, { headers: this.#headers, signal });
+    const unanswered = new AbortController();
+    const patience = setTimeout(() => unanswered.abort(), ANSWER_PATIENCE_MS);
+    const options = { headers: this.#headers, signal: AbortSignal.any([signal, unanswered.signal]) };
+    const response = await this.#fetch(`events?${query}`, options).finally(() => clearTimeout(patience));
     const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
     let unfinished = "";
     while (true) {

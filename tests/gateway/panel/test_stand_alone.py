@@ -126,3 +126,22 @@ def test_the_folder_and_the_entry_file_are_shown_on_the_desktop(world, tmp_path,
     (world.project / "index.html").unlink()
     press(page, "Show entry file")
     expect(failure).to_contain_text(f"{world.project}/index.html does not exist.")
+
+
+def test_a_suspended_nursery_is_not_tried_for_ever_and_the_page_comes_back_with_it(client, page):
+    client.serve("register", kind="static")
+    page.clock.install()
+    page.goto(Control.of(client).panel_url)
+    expect(page.get_by_role("article")).to_contain_text("Running")
+
+    def shows(text):
+        page.clock.fast_forward(11_000)
+        return page.get_by_text(text).is_visible()
+
+    client.nursery.suspend()
+    try:
+        until(lambda: shows("cannot be reached"))
+        expect(page.get_by_role("article")).to_contain_text("Unknown")
+    finally:
+        client.nursery.resume()
+    expect(page.get_by_role("article")).to_contain_text("Running")
