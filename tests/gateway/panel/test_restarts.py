@@ -79,7 +79,8 @@ def test_after_a_rollback_only_the_user_gets_the_login_url_and_can_end_dsh(world
     terminal = world.cleanup.enter_context(Terminal([*shell, *dsh.argv], dsh.env, world.project))
     dsh.log_in(terminal.expect(r"dsh web: (\S+)\s")[1])
     session = dsh.session()
-    url = url_in(dsh.serve(session, "register", cmd=SERVER))
+    world.write_rows({"id": "own", "dir": str(world.project), "cmd": SERVER})
+    url = url_in(dsh.serve(session, "start", id="own"))
     assert "there is no DSH that a restart has left" in dsh.restarts.run("stop").stderr
     patch, good = add_saboteur(dsh.wait_booted_for_good(), "throw")
     dsh.schedule(session)
@@ -93,6 +94,7 @@ def test_after_a_rollback_only_the_user_gets_the_login_url_and_can_end_dsh(world
     terminal.expect(r"(?s)the prompt is back.*outside this terminal.*self-restart login")
     assert terminal.screen.count("dsh-nursery: ") == 1, terminal.screen
     assert fetch(url)[0] == 200
+    assert "so it runs in that sandbox" in dsh.serve(session, "logs", id="own").text
 
     with Terminal([*NURSERY, "self-restart", "login"], dsh.env, world.project) as users:
         dsh.login_url, token = users.expect(r"(http\S+token=(\S+))\s").groups()
