@@ -3,13 +3,13 @@
 import os
 import re
 import struct
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from actors.runtime.files import time_of_change
 from actors.sandbox.policy import Policy
 
 # Some 100 ms of looking, and more files than an app has outside its dependencies.
@@ -139,8 +139,3 @@ class Edits:
                     elif name.endswith(_EDITABLE) and not _TEST.search(name):
                         with suppress(OSError):
                             yield Edit(time_of_change(entry.stat()), name)
-
-
-def time_of_change(status: os.stat_result) -> float:
-    """A file that was moved into place keeps its old `mtime`. On Windows `ctime` is that of its creation."""
-    return status.st_mtime if sys.platform == "win32" else status.st_ctime

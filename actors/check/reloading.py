@@ -12,15 +12,13 @@ from actors.project.frameworks import Framework, framework_of
 from actors.project.ports import config_of
 from actors.project.programs import plain_name, program_of
 from actors.runtime.errors import Refusal
+from actors.service.diagnosis import RELOADER
 
 # For a watcher that we do not know: most wait about this long for more changes.
 USUAL_LAG = 0.3
 # Django's reloader looks once a second, and takes in a template without a new process.
 DJANGO_LAG = 1.05
 
-_RELOADER = re.compile(
-    r"(?i)--reload|reloader|nodemon|\bwatch|\bfastapi dev|runserver(?!.*--noreload)|--respawn"
-)
 # These start a server once, and then only wait for it.
 _LAUNCHER = re.compile(
     r"(?:ba|da|z)?sh|cmd|env|bwrap|sandbox-exec|p?npm|p?npx|yarn|uv|poetry|pipenv|make|go|cargo|tsx"
@@ -62,7 +60,7 @@ def reloading_of(
     if commands and _IN_PROCESS.search(" ".join(commands[0])):
         return Reloading(lag=USUAL_LAG)
     names = [plain_name((program_of(it).argv or it)[0]) for it in commands]
-    restarts = any(map(_RELOADER.search, (said, *log[:20]))) or not all(map(_LAUNCHER.fullmatch, names[1:]))
+    restarts = any(map(RELOADER.search, (said, *log[:20]))) or not all(map(_LAUNCHER.fullmatch, names[1:]))
     interpreter = plain_name(commands[0][0]).lower() if commands else ""
     name = framework.name if framework else ""
     if interpreter.startswith(("python", "pypy")) or name in (

@@ -6,15 +6,15 @@ that its watcher has had its time and its processes have come to rest.
 
 import os
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 
 import trio
 
-from actors.check.edits import SCRIPT, TEMPLATES, Edit, Edits, time_of_change
+from actors.check.edits import SCRIPT, TEMPLATES, Edit, Edits
 from actors.check.reloading import Reloading, reloading_of
-from actors.check.subject import PACE, Subject, in_thread
+from actors.check.subject import PACE, Subject
 from actors.check.vite import serves_older_copy
+from actors.runtime.threads import in_thread
 from actors.sandbox.policy import Policy
 from actors.service.diagnosis import last_error
 
@@ -60,10 +60,9 @@ def _changed_settings(subject: Subject) -> str:
     service = subject.service
     if service.outdated:
         return f"it runs with settings that its row no longer has; restart {service.name}"
-    with suppress(OSError):
-        file = os.path.join(service.dir, os.path.expanduser(service.env_file))
-        if service.env_file and service.pid and time_of_change(os.stat(file)) > subject.started + 1:
-            return _stale(service.env_file, "reads it as it starts", subject)
+    # Within its first second, the command may have written the file itself.
+    if service.pid and service.predates(service.env_file, by=1):
+        return _stale(service.env_file, "reads it as it starts", subject)
     return ""
 
 

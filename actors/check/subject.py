@@ -4,7 +4,6 @@ import re
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from functools import partial
 from urllib.parse import urlsplit
 
 import trio
@@ -12,6 +11,7 @@ import trio
 from actors.check.processes import Processes, look_at
 from actors.fleet.messages import Logs
 from actors.fleet.views import Service
+from actors.runtime.threads import in_thread
 from actors.service.logs.buffer import MAX_ASKED
 
 # Between looks. CPU time is counted in steps of 10 ms, so a shorter span could not tell work from rest.
@@ -22,8 +22,6 @@ _FRESH_START = re.compile(
     r"(?i)\b(?:reloading|restarting|rebuilding|recompiling|change detected|detected changes?"
     r"|hmr update|page reload|compiled successfully|found 0 errors)\b"
 )
-
-in_thread = partial(trio.to_thread.run_sync, abandon_on_cancel=True)
 
 
 class Subject:

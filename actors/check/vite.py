@@ -9,8 +9,9 @@ from urllib.parse import urlsplit
 import trio
 
 from actors.check.edits import Edit
-from actors.check.subject import Subject, in_thread
+from actors.check.subject import Subject
 from actors.runtime.files import open_for_reading
+from actors.runtime.threads import in_thread
 from actors.service.fetching import MAX_BODY, NoResponse, get
 
 PATIENCE = 2.0

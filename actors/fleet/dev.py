@@ -3,7 +3,6 @@
 import os
 from collections.abc import AsyncIterator, Iterable
 from contextlib import suppress
-from functools import partial
 
 import trio
 from msgspec.structs import replace
@@ -26,11 +25,10 @@ from actors.registry.rows import Row
 from actors.registry.snapshot import NoSuchService, Snapshot
 from actors.runtime.clock import epoch_ms
 from actors.runtime.errors import Refusal
+from actors.runtime.threads import in_thread
 
 # Of a service that is only slow. A failure has more.
 LINES_WHILE_STARTING = 5
-
-_in_thread = partial(trio.to_thread.run_sync, abandon_on_cancel=True)
 
 
 def find(directory: str, cwd: str) -> tuple[str, Found]:
@@ -40,9 +38,9 @@ def find(directory: str, cwd: str) -> tuple[str, Found]:
 
 
 async def develop(reach: Reach, wish: Dev) -> Development:
-    root, found = await _in_thread(find, wish.dir, wish.cwd)
+    root, found = await in_thread(find, wish.dir, wish.cwd)
     now = await _situation(reach, root, wish)
-    changes, left = await _in_thread(merge, found.services, now)
+    changes, left = await in_thread(merge, found.services, now)
     picked = [_pick(name, changes) for name in wish.names] or changes
     snapshot = (await reach.save(PutAll(tuple(it.put for it in changes)))).snapshot
     launch = _Launch(reach, wish, root, snapshot, changes)
@@ -95,12 +93,7 @@ async def _retire(reach: Reach, snapshot: Snapshot, rows: list[Row]) -> AsyncIte
 def _newer_file(service: Service) -> str | None:
     """One that the command has read at its start, and whose change so shows in no field of the row."""
     files = [service.env_file, *[MANIFEST] * service.found_by.endswith(MANIFEST)]
-    for file in filter(None, files):
-        with suppress(OSError):
-            saved = int(os.path.getmtime(os.path.join(service.dir, file)) * 1000)
-            if service.started_at and saved > service.started_at:
-                return file
-    return None
+    return next(filter(service.predates, files), None)
 
 
 class _Launch:
@@ -161,7 +154,7 @@ class _Launch:
         nurseries = (it.owner.pid for it in live_peers(self._reach.settings.peer_dir))
         ours = {os.getpid(), *nurseries, *(it.pid for it in states if it.pid)}
         servers = [self._changes[it.id].service for it in idle if it.ready != "exit"]
-        outside = await _in_thread(running_outside, servers, self._root, ours)
+        outside = await in_thread(running_outside, servers, self._root, ours)
         hindered = set()
         for row in idle:
             service = self._changes[row.id].service
@@ -187,7 +180,7 @@ class _Launch:
             self._notes[row.id].append(RESTARTED)
             with suppress(Refusal):  # The start that follows meets it again.
                 await renew(self._reach, row, before, state, replace(order, key=row.id, wait=0))
-        elif state.alive and (file := await _in_thread(_newer_file, state)):
+        elif state.alive and (file := await in_thread(_newer_file, state)):
             # Only a note, since a command may write the file itself, and would then restart at every call.
             self._notes[row.id].append(f"{file} has changed since it started; restart applies that")
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import urlsplit
 
-import trio
 from msgspec.structs import replace
 
 from actors.fleet.messages import Register, Start
@@ -18,6 +17,7 @@ from actors.registry.projects import are_neighbours, project_of, projects_of
 from actors.registry.rows import MAX_NAME, Definition, Row, check_well_formed, tidy_name
 from actors.registry.snapshot import NoSuchService, Snapshot
 from actors.runtime.errors import Cause, Refusal
+from actors.runtime.threads import in_thread
 from actors.service.env_file import env_file_of
 from actors.service.failed_start import FailedStart
 
@@ -193,5 +193,5 @@ async def _port_advice(row: Row, service: Service | None) -> tuple[str, ...]:
         return ()
     from actors.project.ports import port_advice  # What it knows of frameworks, few nurseries need.
 
-    advice = await trio.to_thread.run_sync(port_advice, row.dir, row.cmd, row.env, abandon_on_cancel=True)
+    advice = await in_thread(port_advice, row.dir, row.cmd, row.env)
     return (advice,) if advice else ()

@@ -14,12 +14,12 @@ from actors.peers.claims import Claimed
 from actors.peers.discovery import Peer
 from actors.peers.wire import ask_peer
 from actors.registry.actor import Put
-from actors.registry.rows import Definition, Row
+from actors.registry.rows import Definition, Row, port_variable
 from actors.runtime.clock import epoch_ms
 from actors.runtime.errors import Cause, NoAnswer, Refusal
 from actors.runtime.mailbox import LONGEST
 from actors.sandbox.policy import narrowed
-from actors.service.environment import port_variable, ports_named
+from actors.service.environment import ports_named
 from actors.service.logs.folding import folded
 from actors.service.messages import Launch, Prerequisites, ReadLog, Settle
 from actors.service.states import Phase

@@ -1,6 +1,8 @@
 """A service as callers see it: its row and its state in one record. What is unknown is left out."""
 
+import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from typing import TYPE_CHECKING, Literal
 
 import msgspec
@@ -10,6 +12,7 @@ from actors.registry.rows import Kind, Row
 from actors.registry.snapshot import Snapshot
 from actors.runtime.clock import epoch_ms
 from actors.runtime.errors import Cause
+from actors.runtime.files import time_of_change
 from actors.sandbox.policy import Policy
 from actors.service.states import Phase, Status
 from actors.service.vitals import Address, State, Vitals
@@ -88,6 +91,14 @@ class Service(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_de
     def silent(self) -> bool:
         """It should answer by now, and does not."""
         return self.answering is False and (self.status == "running" or self.error is not None)
+
+    def predates(self, file: str, by: float = 0) -> bool:
+        """Whether a file, relative to its directory, has changed over `by` seconds after its start."""
+        with suppress(OSError):
+            if file and self.started_at:
+                status = os.stat(os.path.join(self.dir, os.path.expanduser(file)))
+                return int((time_of_change(status) - by) * 1000) > self.started_at
+        return False
 
     def noting(self, *notes: str) -> "Service":
         return msgspec.structs.replace(self, notes=tuple(dict.fromkeys((*self.notes, *notes))))

@@ -9,6 +9,7 @@ from actors.project.commands import Run, follow
 from actors.project.folder import Folder, Survey
 from actors.project.found import FoundService
 from actors.project.ports import config_of, lands
+from actors.registry.rows import port_variable
 
 _TOOLS = ("vite", "next", "nuxt", "astro", "webpack", "vue")
 _PROXIES = ("src/setupProxy.js", "proxy.conf.js", "proxy.conf.mjs")
@@ -26,7 +27,7 @@ def linked(survey: Survey, services: list[FoundService]) -> list[FoundService]:
         configs = _configs(folder) if is_front_end else []
         settings = [*configs, *_SETTINGS] if is_front_end and run.main().framework else []
         for other in (it for it in services if it.ready == "port" and it is not client):
-            variable = f"PORT_{re.sub(r'[^A-Z0-9]', '_', other.name.upper())}"
+            variable = port_variable(other.name)
             if _first_with(folder, configs, rf"\b{variable}\b"):
                 after[client.name] += (other.name,)
             elif other.own_port != client.own_port and _has_moved(other, runs[other.name]):

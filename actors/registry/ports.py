@@ -14,6 +14,7 @@ import trio
 
 from actors.runtime.errors import Cause, Refusal
 from actors.runtime.mailbox import Mailbox, Reply, Request
+from actors.runtime.threads import in_thread
 
 # A stranger on any of these would answer in our place, or make the service's own bind fail. Each needs
 # its own probe: macOS and Windows let a wildcard and a specific address share a port.
@@ -128,7 +129,7 @@ def is_free(port: int, addresses: Iterable[tuple[socket.AddressFamily, str]] = A
 
 
 async def _refuse_taken(port: int, reply: Reply) -> None:
-    owner = await trio.to_thread.run_sync(_describe_owner, port, abandon_on_cancel=True)
+    owner = await in_thread(_describe_owner, port)
     reply.refuse(Refusal(PORT_TAKEN(port=port, holder=owner)))
 
 

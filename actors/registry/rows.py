@@ -23,7 +23,7 @@ MAX_VARIABLES = 10_000
 Kind = Literal["spawned", "static"]
 
 _IDENTITY = ("kind", "dir", "cmd", "port", "sandbox")
-_READY = re.compile(r"|port|start|exit|log:\s*\S.*|http:/(?!/).*")
+READY = re.compile(r"port|start|exit|log:\s*\S.*|http:/(?!/).*")
 
 DIR_REQUIRED = Cause("dir-required", "dir is required", "dir")
 DIR_MISSING = Cause("dir-missing", "directory does not exist: {dir}", "dir")
@@ -167,6 +167,11 @@ def tidy_name(name: str) -> str:
     return " ".join(name.split())
 
 
+def port_variable(name: str) -> str:
+    """Where a command finds the port of the service with this name."""
+    return f"PORT_{re.sub(r'[^A-Z0-9]', '_', name.upper())}"
+
+
 def absolute(directory: str) -> str:
     if "\0" in directory:
         raise Refusal("dir must not contain a NUL character")
@@ -194,7 +199,7 @@ def check_well_formed(row: Row) -> None:
         raise Refusal(PATH_RELATIVE())
     if ".." in row.path:
         raise Refusal(PATH_CLIMBS())
-    if not _READY.fullmatch(row.ready):
+    if row.ready and not READY.fullmatch(row.ready):
         raise Refusal(READY_INVALID(ready=repr(row.ready)))
     texts = {"cmd": row.cmd, "entry": row.entry, "name": row.name, "path": row.path, "envFile": row.env_file}
     for field, text in texts.items():

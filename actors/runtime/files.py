@@ -66,6 +66,11 @@ def file_stem(name: str) -> str:
     return f"_{zlib.crc32(name.encode()):08x}{name.encode().hex()[-64:]}"
 
 
+def time_of_change(status: os.stat_result) -> float:
+    """A file that was moved into place keeps its old `mtime`. On Windows `ctime` is that of its creation."""
+    return status.st_mtime if sys.platform == "win32" else status.st_ctime
+
+
 def private(path: str, flags: int) -> int:
     """An opener for files that may hold secrets."""
     return os.open(path, flags, 0o600)

@@ -31,7 +31,11 @@ _ERROR = re.compile(
     re.VERBOSE,
 )
 _NEW_TRY = re.compile(r"(?i)\b(?:reloading|restarting|retrying|rerunning|startup complete|listening)\b")
-_RELOADER = re.compile(r"(?i)reloader|nodemon|--reload|\bwatch|django-main-thread|waiting for file changes")
+# In a command or its output: something starts the server again after an edit.
+RELOADER = re.compile(
+    r"(?i)--reload|reloader|nodemon|\bwatch|\bfastapi dev|runserver(?!.*--noreload)|--respawn"
+    r"|django-main-thread|waiting for file changes"
+)
 
 
 def explain(ending: Ending, directory: str, lines: Sequence[str]) -> Ended:
@@ -61,7 +65,7 @@ def last_error(lines: Sequence[str]) -> str | None:
 
 def waits_for_an_edit(cmd: str, lines: Sequence[str]) -> bool:
     """A reloader outlives its server's error, and tries again only when a file changes."""
-    return last_error(lines) is not None and any(map(_RELOADER.search, (cmd, *lines)))
+    return last_error(lines) is not None and any(map(RELOADER.search, (cmd, *lines)))
 
 
 def _where_to_find(line: str, directory: str) -> Iterator[str]:

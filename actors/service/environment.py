@@ -28,10 +28,6 @@ def own_variables(row: Row, ports: Mapping[str, int]) -> dict[str, str]:
     return env | {name: filled(value) for name, value in row.env.items()}
 
 
-def port_variable(name: str) -> str:
-    return f"PORT_{re.sub(r'[^A-Z0-9]', '_', name.upper())}"
-
-
 def ports_named(*texts: str) -> set[str]:
     """Each `PORT_<NAME>` that these refer to."""
     return {plain or braced for it in texts for plain, braced in _PORT_REFERENCE.findall(it)} - {"PORT"}

@@ -16,12 +16,12 @@ from actors.project.formats import broken, line_of, read_text, read_toml
 from actors.project.found import Found, FoundService
 from actors.project.ports import advice_in
 from actors.project.sources.fields import Blame, Variables, check_name, converted, directory, variables
+from actors.registry.rows import READY
 from actors.registry.spelling import meant
 from actors.runtime.errors import Refusal
 
 FILE = "nursery.toml"
 
-_READY = re.compile(r"port|start|exit|log:\s*\S.*|http:/(?!/).*")
 _NOT_FROM_A_FILE = {
     "sandbox": "a project's file cannot set a policy; commands run in the caller's sandbox",
     "autostart": "a project's file cannot set autoStart; give it to register",
@@ -88,7 +88,7 @@ def _service(top: Folder, name: str, given: Any, blame: Blame) -> FoundService:
         raise blame(unknown[0], _unknown_key(unknown[0]))
     table = converted(given, _Table, blame)
     folder, cmd = directory(top, table.dir, "dir", blame), table.cmd.strip()
-    if not _READY.fullmatch(table.ready):
+    if not READY.fullmatch(table.ready):
         raise blame("ready", "ready must be port, start, exit, log:TEXT or http:/path")
     if table.path and (not table.path.startswith("/") or ".." in table.path):
         raise blame("path", "path must start with / and must not contain ..")

@@ -1,0 +1,222 @@
+"""The subcommands that act on services, and their options. `services` carries them out."""
+
+import signal
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Annotated, NoReturn
+
+import typer
+
+from actors.registry.rows import Definition
+from gateway import cli
+from gateway.cli.options import (
+    After,
+    AutoStart,
+    Cmd,
+    Directory,
+    Entry,
+    Env,
+    EnvFile,
+    Json,
+    KeepAlive,
+    Key,
+    Ready,
+    UrlPath,
+    Wait,
+    Wake,
+    WakeOn,
+    complete_service,
+)
+from gateway.cli.output import reporting
+
+if TYPE_CHECKING:
+    from gateway.cli.services import Commands
+
+SERVICES = "Services"
+
+app = typer.Typer()
+
+
+def _act(work: Callable[["Commands"], Awaitable[int | None]], as_json: bool = False) -> NoReturn:
+    import trio
+
+    from gateway.cli.services import Commands
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # So that a spinner gives the cursor back.
+    try:
+        code = reporting(lambda: trio.run(work, Commands(as_json)), as_json=as_json)
+    except* KeyboardInterrupt:
+        raise KeyboardInterrupt from None
+    raise typer.Exit(code)
+
+
+@app.command("list", rich_help_panel=SERVICES)
+def list_(as_json: Json = False) -> None:
+    """Show every service: what runs, where, and for whom."""
+    raise typer.Exit(cli.list_services(as_json=as_json))
+
+
+def _variables(given: list[str] | None) -> dict[str, str] | None:
+    if malformed := [it for it in given or () if "=" not in it]:
+        raise typer.BadParameter(f"write {malformed[0]}=VALUE", param_hint="--env")
+    return dict(it.split("=", 1) for it in given) if given else None
+
+
+@app.command(rich_help_panel=SERVICES)
+def add(
+    directory: Directory = ".",
+    cmd: Cmd = None,
+    name: Annotated[str | None, typer.Option(help="By default that of DIR.")] = None,
+    path: UrlPath = None,
+    entry: Entry = None,
+    env: Env = None,
+    env_file: EnvFile = None,
+    after: After = None,
+    ready: Ready = None,
+    auto_start: AutoStart = None,
+    keep_alive: KeepAlive = None,
+    start: Annotated[bool, typer.Option(help="Start it now, if a nursery is running.")] = True,
+    wait: Wait = 15,
+    as_json: Json = False,
+) -> None:
+    """Register a static site, or with --cmd a dev server."""
+    definition = Definition(
+        kind="static" if cmd is None else "spawned",
+        dir=directory,
+        cmd=cmd,
+        name=name,
+        path=path,
+        entry=entry,
+        env=_variables(env),
+        env_file=env_file,
+        after=tuple(after) if after else None,
+        ready=ready,
+        auto_start=auto_start,
+        keep_alive=keep_alive,
+    )
+    _act(lambda it: it.register(definition, "", start, wait), as_json)
+
+
+@app.command(rich_help_panel=SERVICES)
+def edit(
+    key: Key,
+    directory: Annotated[str | None, typer.Option("--dir", metavar="DIR", help="Move it there.")] = None,
+    cmd: Cmd = None,
+    name: Annotated[str | None, typer.Option(help="Rename it.")] = None,
+    path: UrlPath = None,
+    entry: Entry = None,
+    env: Env = None,
+    no_env: Annotated[bool, typer.Option("--no-env", help="Drop all of its variables.")] = False,
+    env_file: EnvFile = None,
+    after: After = None,
+    no_after: Annotated[bool, typer.Option("--no-after", help="Start nothing first.")] = False,
+    ready: Ready = None,
+    auto_start: AutoStart = None,
+    keep_alive: KeepAlive = None,
+    wake: Wake = None,
+    wake_on: WakeOn = None,
+    start: Annotated[
+        bool | None, typer.Option(help="Start it even if it is stopped, or leave its run alone.")
+    ] = None,
+    wait: Wait = 15,
+    as_json: Json = False,
+) -> None:
+    """Change a service, and restart it if its run is affected. What is given replaces what it had."""
+    definition = Definition(
+        dir=directory,
+        cmd=cmd,
+        name=name,
+        path=path,
+        entry=entry,
+        env=_variables(env) or ({} if no_env else None),
+        env_file=env_file,
+        after=tuple(after or ()) if after or no_after else None,
+        ready=ready,
+        auto_start=auto_start,
+        keep_alive=keep_alive,
+        wake=wake,
+        wake_on=wake_on,
+    )
+    if definition == Definition() or not key:
+        raise typer.BadParameter("give a service and what to change, such as --cmd or --env")
+    _act(lambda it: it.register(definition, key, start, wait), as_json)
+
+
+@app.command(rich_help_panel=SERVICES)
+def start(key: Key, wait: Wait = 15, as_json: Json = False) -> None:
+    """Start a service in a running nursery, and wait until it answers."""
+    _act(lambda it: it.start(key, wait, restart=False), as_json)
+
+
+@app.command(rich_help_panel=SERVICES)
+def stop(key: Key, as_json: Json = False) -> None:
+    """Stop a service and all that it has started, whoever owns it."""
+    _act(lambda it: it.stop(key), as_json)
+
+
+@app.command(rich_help_panel=SERVICES)
+def down(
+    directory: Annotated[str, typer.Argument(metavar="DIR", help="A folder of the project.")] = ".",
+    as_json: Json = False,
+) -> None:
+    """Stop all services of a project, dependents first. They stay registered."""
+    _act(lambda it: it.down(directory), as_json)
+
+
+@app.command(rich_help_panel=SERVICES)
+def restart(key: Key, wait: Wait = 15, as_json: Json = False) -> None:
+    """Stop a service and start it again on the same port."""
+    _act(lambda it: it.start(key, wait, restart=True), as_json)
+
+
+@app.command(rich_help_panel=SERVICES)
+def logs(
+    key: Key,
+    follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on until Ctrl-C.")] = False,
+    grep: Annotated[str, typer.Option(metavar="TEXT", help="Only lines that contain this.")] = "",
+    lines: Annotated[int, typer.Option("--lines", "-n", min=0, max=5000, help="How many, if not 400.")] = 0,
+    wait: Annotated[
+        float, typer.Option(metavar="SECONDS", min=0, max=600, help="Wait for a new or matching line.")
+    ] = 0,
+    as_json: Json = False,
+) -> None:
+    """Show a service's last lines, also after it has ended."""
+    _act(lambda it: it.logs(key, grep, follow, lines, wait), as_json)
+
+
+@app.command(rich_help_panel=SERVICES)
+def check(
+    key: Annotated[
+        str,
+        typer.Argument(
+            metavar="SERVICE",
+            help="By default the project's only one with a URL.",
+            autocompletion=complete_service,
+        ),
+    ] = "",
+    path: Annotated[str, typer.Option(help="The URL path to request.")] = "",
+    wait: Wait = 15,
+    browser: Annotated[bool, typer.Option(help="Load a page in a headless browser.")] = True,
+    as_json: Json = False,
+) -> None:
+    """Say whether a service works after its latest edit. Exits with 1 if not."""
+    _act(lambda it: it.check(key, path, wait, browser), as_json)
+
+
+@app.command(rich_help_panel=SERVICES)
+def remove(key: Key, as_json: Json = False) -> None:
+    """Stop a service and forget it."""
+    _act(lambda it: it.remove(key), as_json)
+
+
+@app.command("open", rich_help_panel=SERVICES)
+def open_(key: Key) -> None:
+    """Open a running service in the browser."""
+    _act(lambda it: it.open(key))
+
+
+@app.command(rich_help_panel=SERVICES)
+def panel(
+    browser: Annotated[bool, typer.Option(help="Open it, besides printing its address.")] = True,
+) -> None:
+    """Open a panel that can start, stop and read logs."""
+    _act(lambda it: it.panel(browser))
