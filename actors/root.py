@@ -16,6 +16,7 @@ from actors.fleet.messages import (
     Logs,
     NextEvents,
     Owned,
+    Report,
     Start,
     Stop,
 )
@@ -25,6 +26,7 @@ from actors.host.messages import HostMessage, absent_host
 from actors.peers.discovery import Owner
 from actors.peers.server import Handlers, PeerServerMessage, peer_server
 from actors.process.backends import backend
+from actors.proxy.actor import ProxyMessage, proxy
 from actors.registry.actor import RegistryMessage, registry
 from actors.registry.ports import PortMessage, PortPool, port_broker
 from actors.registry.store import Store
@@ -43,6 +45,7 @@ from actors.runtime.errors import Refusal, expected
 from actors.runtime.mailbox import Mailbox
 from actors.runtime.supervision import running, supervise
 from actors.service.login_shell import LoginEnvironment, login_shell
+from actors.service.messages import Drain, Unused
 from actors.service.notices import NoticeMessage
 from actors.service.notifier import notifier
 from actors.service.runs import Facilities
@@ -69,6 +72,7 @@ class Root:
     restart: Mailbox[RestartMessage]
     notices: Mailbox[NoticeMessage]
     checker: Mailbox[Check]
+    proxy: Mailbox[ProxyMessage]
 
     def subscribe(self, pace: float = 0.02) -> Subscription:
         return Subscription(self.settings, (self.id, self.fleet), pace=pace)
@@ -98,6 +102,7 @@ async def open_root(
         restart=Mailbox("the restart coordinator"),
         notices=Mailbox("the notifier"),
         checker=Mailbox("the checker"),
+        proxy=Mailbox("the proxy"),
     )
     us = Owner(host_name, host_pid or os.getpid(), os.getpid())
     pool = PortPool(settings.ports, settings.port_history_file)
@@ -113,6 +118,7 @@ async def open_root(
             root.static,
             root.host,
             root.notices,
+            root.proxy,
         )
         async with (
             nullcontext() if hosted else running(supervise, root.host, absent_host, root.host),
@@ -124,6 +130,7 @@ async def open_root(
             running(_static_files, root),
             running(peer_server, root.peer_server, settings.peer_dir, root.id, us, _open_to_anybody(root)),
             running(fleet, facilities, root.registry, root.tailscale, root.peer_server, hosted),
+            running(proxy, root.proxy, settings, root.id, root.fleet),
             running(checker, root.checker, facilities, root.registry),
             running(restart_coordinator, root.restart, settings, root.host, root.fleet),
         ):
@@ -149,5 +156,7 @@ def _open_to_anybody(root: Root) -> Handlers:
     return {
         **dict.fromkeys((ListServices, Logs, Start, Stop, NextEvents, Owned, Cede, AwaitRemoval), root.fleet),
         **dict.fromkeys((DescribeHost, Follow, LookForQuiet, FailedPlugins, Login, Depart), root.restart),
+        **dict.fromkeys((Drain, Unused), root.proxy),
+        Report: root.fleet,
         OpenControl: root.control,
     }

@@ -11,6 +11,7 @@ import msgspec
 from actors.runtime.errors import Refusal
 
 MAX_GRACE = 600
+MAX_IDLE = 30 * 86_400
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -19,6 +20,10 @@ class Settings(msgspec.Struct, frozen=True):
     grace: float = 3.0
     # Use the containment of macOS on Linux too, which is how it is tested.
     as_on_macos: bool = False
+    # Of the named URLs, or 0 for none.
+    proxy_port: int = 8839
+    # An `onDemand` service stops after this many seconds without a request.
+    idle: float = 900.0
 
     @classmethod
     def from_environment(cls, environ: Mapping[str, str] = os.environ) -> Self:
@@ -26,7 +31,15 @@ class Settings(msgspec.Struct, frozen=True):
         if ports := environ.get("DSH_NURSERY_PORTS"):
             settings = msgspec.structs.replace(settings, ports=_parse_ports(ports))
         if grace := environ.get("DSH_NURSERY_GRACE"):
-            settings = msgspec.structs.replace(settings, grace=_parse_grace(grace))
+            settings = msgspec.structs.replace(
+                settings, grace=_parse_seconds("GRACE", grace, 0, MAX_GRACE, 3)
+            )
+        if idle := environ.get("DSH_NURSERY_IDLE"):
+            settings = msgspec.structs.replace(
+                settings, idle=_parse_seconds("IDLE", idle, 0.1, MAX_IDLE, 900)
+            )
+        if port := environ.get("DSH_NURSERY_PROXY_PORT"):
+            settings = msgspec.structs.replace(settings, proxy_port=_parse_proxy_port(port))
         if containment := environ.get("DSH_NURSERY_CONTAINMENT"):
             if containment != "macos":
                 raise Refusal(f"DSH_NURSERY_CONTAINMENT is {containment!r}; it must be macos, or not set")
@@ -58,6 +71,10 @@ class Settings(msgspec.Struct, frozen=True):
         return self.state / "owners"
 
     @property
+    def proxy_dir(self) -> Path:
+        return self.state / "proxy"
+
+    @property
     def ledger_dir(self) -> Path:
         return self.state / "ledger"
 
@@ -69,7 +86,17 @@ def _parse_ports(text: str) -> range:
     return range(int(match[1]), int(match[2]) + 1)
 
 
-def _parse_grace(text: str) -> float:
-    if not re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*", text) or float(text) > MAX_GRACE:
-        raise Refusal(f"DSH_NURSERY_GRACE is {text!r}; it must be seconds from 0 to {MAX_GRACE}, such as 3")
+def _parse_seconds(name: str, text: str, least: float, most: int, usual: int) -> float:
+    if not re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*", text) or not least <= float(text) <= most:
+        raise Refusal(
+            f"DSH_NURSERY_{name} is {text!r}; it must be seconds from {least} to {most}, such as {usual}"
+        )
     return float(text)
+
+
+def _parse_proxy_port(text: str) -> int:
+    if text.strip().lower() == "off":
+        return 0
+    if not re.fullmatch(r"\s*\d{1,5}\s*", text) or not 1 <= int(text) <= 65535:
+        raise Refusal(f"DSH_NURSERY_PROXY_PORT is {text!r}; it must be a port, such as 8839, or off")
+    return int(text)

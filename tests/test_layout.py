@@ -20,6 +20,7 @@ LAYERS = (
     "actors.static",
     "actors.service",
     "actors.fleet",
+    "actors.proxy",
     "actors.check",
     "actors.restart.dsh",
     "actors.restart.messages",

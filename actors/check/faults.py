@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from actors.fleet.views import Fault
+from actors.service.logs.buffer import FROM_BROWSER
 from actors.service.logs.traces import Trace, bare, find_traces, is_frame, places_in
 
 MAX_FAULTS = 8
@@ -14,6 +15,7 @@ MAX_PLACES = 2
 _AT = "\n  at "
 # The time and the logger before a message.
 _DECORATION = re.compile(r"^(?:[\d:/. -]{5,}(?:[AP]M)? *)?(?:\[vite\] (?:\(\w+\) )?[\w -]+ error: )?[⨯✘ ]*")
+_BAD_IN_A_TAB = re.compile(re.escape(FROM_BROWSER) + r"(?:Uncaught|failed to load (?:script|stylesheet)) ")
 _HANG_UPS = ("BrokenPipeError", "ConnectionResetError", "ConnectionAbortedError")
 _WITH_THE_CLIENT = re.compile(r'socketserver\.py", line \d+, in write$|in handle_one_request.*in readinto$')
 _WORDS = re.compile(r"[^\W\d]+")
@@ -22,11 +24,18 @@ _FILLER = {"uncaught", "in", "promise", "error", "unhandledrejection", "unhandle
 
 
 def logged_faults(lines: Sequence[str], directory: str) -> Iterator[tuple[Trace, Fault]]:
-    for trace in find_traces(lines):
-        if trace.message and not _is_hang_up(trace, lines):
+    traces = find_traces(lines)
+    starts = {it.start for it in traces if it.message}
+    for at, line in enumerate(lines):
+        if at not in starts and _BAD_IN_A_TAB.match(line):
+            traces.append(Trace(at, at + 1, bare(line)))
+    for trace in traces:
+        in_a_tab = lines[trace.start].startswith(FROM_BROWSER)
+        if trace.message and not (_is_hang_up(trace, lines) or trace.message.startswith("console.error: ")):
             places = list(places_in(lines[trace.start : trace.end]))
             ordered = reversed(places) if trace.innermost_last else places
-            yield trace, Fault("log", described(_DECORATION.sub("", trace.message), ordered, directory))
+            text = described(_DECORATION.sub("", trace.message), ordered, directory)
+            yield trace, Fault("browser" if in_a_tab else "log", text)
 
 
 def _is_hang_up(trace: Trace, lines: Sequence[str]) -> bool:
@@ -62,6 +71,12 @@ def distinct(faults: Iterable[Fault]) -> tuple[Fault, ...]:
         elif same is not None and _AT in fault.text and _AT not in kept[same].text:
             kept[same] = fault
     return tuple(kept)
+
+
+def is_known(from_a_tab: Fault, found: Iterable[Fault]) -> bool:
+    """By the message alone, since a tab names the lines of what it was sent, not those of the source."""
+    message = Fault("log", from_a_tab.text.partition(_AT)[0])
+    return any(_say_the_same(message, Fault("browser", it.text.partition(_AT)[0])) for it in found)
 
 
 def _say_the_same(one: Fault, other: Fault) -> bool:

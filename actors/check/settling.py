@@ -17,6 +17,7 @@ from actors.check.vite import serves_older_copy
 from actors.runtime.threads import in_thread
 from actors.sandbox.policy import Policy
 from actors.service.diagnosis import last_error
+from actors.service.logs.buffer import FROM_BROWSER
 
 # A reloader that polls takes its first look after it has started a server, and misses an edit before that.
 BLIND_AFTER_START = 1.5
@@ -36,20 +37,29 @@ ASK_AGAIN = "check again, or give a longer wait"
 
 @dataclass(frozen=True)
 class Settled:
-    """What was logged before `since` is about older code. An `obstacle` is why we cannot look."""
+    """An `obstacle` is why we cannot look.
+
+    What was logged before `since` is about older code, and so is what a tab has said before `edited`.
+    """
 
     since: float = 0.0
     obstacle: str = ""
     notes: tuple[str, ...] = ()
+    edited: float = 0.0
 
 
 async def settle(subject: Subject, until: float, limit: Policy | None) -> Settled:
-    if subject.service.kind == "static" or subject.service.status == "stopped":
+    if subject.service.status == "stopped":
         return Settled()
+    if subject.service.kind == "static":
+        has_tab = any(text.startswith(FROM_BROWSER) for _, text in subject.lines)
+        return Settled(edited=(await in_thread(Edits, subject.service.dir)).latest if has_tab else 0.0)
     edits = await in_thread(Edits, subject.service.dir)
     settled = await _Settling(subject, edits, until, limit).run()
     cut = () if edits.complete else ("its directory is too large to look at every file for an edit",)
-    return Settled(settled.since, settled.obstacle or _changed_settings(subject), settled.notes + cut)
+    return Settled(
+        settled.since, settled.obstacle or _changed_settings(subject), settled.notes + cut, edits.latest
+    )
 
 
 def _stale(file: str, why: str, subject: Subject) -> str:

@@ -12,7 +12,7 @@ from actors.check.processes import Processes, look_at
 from actors.fleet.messages import Logs
 from actors.fleet.views import Service
 from actors.runtime.threads import in_thread
-from actors.service.logs.buffer import MAX_ASKED
+from actors.service.logs.buffer import FROM_BROWSER, MAX_ASKED
 
 # Between looks. CPU time is counted in steps of 10 ms, so a shorter span could not tell work from rest.
 PACE = 0.04
@@ -64,7 +64,14 @@ class Subject:
     @property
     def fresh_start(self) -> float:
         """When it last said that it begins again."""
-        return next((at for at, text in reversed(self.lines) if _FRESH_START.search(text)), 0.0)
+        return next(
+            (
+                at
+                for at, text in reversed(self.lines)
+                if _FRESH_START.search(text) and not text.startswith(FROM_BROWSER)
+            ),
+            0.0,
+        )
 
     def lines_since(self, moment: float) -> list[tuple[float, str]]:
         return [it for it in self.lines if it[0] >= moment]

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from actors.check.actor import Check
 from actors.check.browser.running import Browser
-from actors.check.faults import described, distinct, logged_faults
+from actors.check.faults import described, distinct, is_known, logged_faults
 from actors.check.last_verdict import record_verdict
 from actors.check.probing import Findings, chosen_path, own_path, probe
 from actors.check.settling import Settled, settle
@@ -22,7 +22,7 @@ from actors.registry.projects import project_at
 from actors.registry.rows import Row
 from actors.registry.snapshot import Snapshot
 from actors.runtime.errors import Refusal
-from actors.service.logs.buffer import MAX_ASKED
+from actors.service.logs.buffer import FROM_BROWSER, MAX_ASKED
 from actors.service.logs.file import LogFile
 from actors.settings import Settings
 
@@ -59,6 +59,7 @@ async def check(wish: Check, snapshot: Snapshot, read: Read, browser: Browser, s
         faults += (replace(it, text=prefix + it.text) for it in _faults_of(subject, state, began, mark.time))
         found.notes += (prefix + it for it in state.notes)
         mark.set()
+    faults = [it for it in faults if it.source != "browser" or not is_known(it, found.faults)]
     # A dev server may pass the page's errors on to its log, but they are the browser's.
     causes = [*(it for it in faults if it.source == "process"), *found.faults, *faults]
     errors = distinct([*causes, *(it for it in found.symptoms if not causes or it.text.startswith("GET "))])
@@ -126,6 +127,7 @@ def _faults_of(subject: Subject, settled: Settled, began: float, checked: float)
     lines = subject.lines_since(
         min(began, max(settled.since, subject.fresh_start, subject.started, replaced))
     )
+    lines = [(at, text) for at, text in lines if at > settled.edited or not text.startswith(FROM_BROWSER)]
     faults = [
         fault
         for trace, fault in logged_faults([text for _, text in lines], service.dir)

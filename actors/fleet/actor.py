@@ -19,11 +19,13 @@ from actors.fleet.messages import (
     Down,
     FleetMessage,
     ListServices,
+    Locate,
     Logs,
     NextEvents,
     Owned,
     Register,
     Remove,
+    Report,
     SetAutoStart,
     Start,
     Stop,
@@ -35,6 +37,7 @@ from actors.fleet.roster import Roster
 from actors.fleet.starting import Starter
 from actors.fleet.views import Listing, Service, view
 from actors.peers.claims import Claimed
+from actors.peers.proxy_port import named_port
 from actors.peers.server import PeerServerMessage, WhoAmI
 from actors.peers.wire import ask_peer
 from actors.registry.actor import Delete, Outcome, Put, PutAll, RegistryMessage
@@ -45,7 +48,7 @@ from actors.runtime.errors import NoAnswer, Refusal
 from actors.runtime.mailbox import LONGEST, Mailbox
 from actors.runtime.supervision import background, supervise
 from actors.service.events import Logged
-from actors.service.messages import Disown, Halt, Launch, Prerequisites, ReadLog
+from actors.service.messages import Disown, FromBrowser, Halt, Launch, Prerequisites, ReadLog, Retire
 from actors.service.runs import Facilities
 from actors.service.states import Phase
 
@@ -128,6 +131,20 @@ class _Fleet:
             case Logs(key, cwd=cwd):
                 row = (await self.read()).find(key, cwd)
                 return (await self._logs(row, message)).noting(*if_elsewhere(row, key, cwd))
+            case Locate(subdomain):
+                rows = (await self.read()).rows
+                return next(
+                    iter(await self.views(*(it for it in rows.values() if it.subdomain == subdomain))), None
+                )
+            case Report(service_id, lines):
+                if owner := await self._remote.owner_of(service_id):
+                    await ask_peer(owner, message, within=PEER_PATIENCE)
+                else:
+                    await self._roster.ask(service_id, FromBrowser(lines))
+                return None
+            case Retire(service_id):
+                await stopping.retire(self, service_id)
+                return None
             case Prerequisites():
                 return await self._starter.start_prerequisites(message)
             case NextEvents(cursor, logs_of):
@@ -159,8 +176,9 @@ class _Fleet:
         snapshot, us = self._roster.snapshot, await self._peer_server.ask(WhoAmI())
         ours = {row.id: await self._roster.state(row.id) for row in rows}
         theirs = await self._remote.states([it for it, state in ours.items() if state.phase is Phase.STOPPED])
+        port = named_port(self.settings)
         return tuple(
-            view(row, snapshot, *theirs.get(row.id, (ours[row.id], us)), self._routes) for row in rows
+            view(row, snapshot, *theirs.get(row.id, (ours[row.id], us)), self._routes, port) for row in rows
         )
 
     async def start(self, wish: Start) -> Service:

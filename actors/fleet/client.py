@@ -11,6 +11,7 @@ from actors.fleet.roster import delete_files
 from actors.fleet.views import Service, out_of_reach, view
 from actors.host.control import Access, OpenControl
 from actors.peers.discovery import NoNursery, live_peers
+from actors.peers.proxy_port import named_port
 from actors.peers.wire import ask_peer
 from actors.registry.actor import Delete, Outcome, Put, PutAll, RegistryMessage, registry
 from actors.registry.ports import PortMessage, PortPool, port_broker
@@ -46,13 +47,14 @@ class FleetClient:
 
     async def views(self, *rows: Row) -> tuple[Service, ...]:
         states, snapshot = await self._remote.states([it.id for it in rows]), await self.read()
-        return tuple(view(row, snapshot, *states.get(row.id, (State(), None))) for row in rows)
+        port = named_port(self.settings)
+        return tuple(view(row, snapshot, *states.get(row.id, (State(), None)), (), port) for row in rows)
 
     async def start(self, wish: Start) -> Service:
         return await self._ask(wish.key, wish, wish.wait + self.settings.grace + PATIENCE)
 
     async def stop(self, row: Row) -> Service:
-        return await self._remote.stop(row.id) or view(row, await self.read(), State())
+        return await self._remote.stop(row.id) or (await self.views(row))[0]
 
     async def remove(self, row: Row) -> None:
         await self._remote.owner_of(row.id)  # What nobody could be told to stop keeps its row.

@@ -43,7 +43,7 @@ async def register(reach: Reach, wish: Register) -> Service:
     target, notes = await _target(reach, wish)
     if target and wish.start is not False:
         await _check_survivable(reach, target, wish.definition)
-    outcome = await reach.save(Put(wish.definition, target.id if target else ""))
+    outcome = await reach.save(Put(wish.definition, target.id if target else "", cwd=wish.cwd))
     row, before = outcome.row, outcome.before
     assert row is not None
     notes += _remarks(wish, row, before, outcome.snapshot)

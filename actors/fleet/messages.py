@@ -9,7 +9,7 @@ from actors.runtime.events import Batch
 from actors.runtime.mailbox import Request
 from actors.sandbox.policy import Policy
 from actors.service.events import ServiceEvent
-from actors.service.messages import Prerequisites
+from actors.service.messages import Prerequisites, Retire
 from actors.service.vitals import State
 
 DEFAULT_WAIT = 15.0
@@ -109,6 +109,19 @@ class Logs(Request[Service], frozen=True):
     lines: int = 0
 
 
+class Locate(Request[Service | None], frozen=True):
+    """The service that a named URL leads to."""
+
+    subdomain: str
+
+
+class Report(Request[None], frozen=True):
+    """What a person's tab has to say, for the log of a service that runs."""
+
+    service_id: str
+    lines: tuple[str, ...]
+
+
 class NextEvents(Request[Batch[ServiceEvent]], frozen=True):
     """This nursery's events after a cursor, without the lines of other services than `logs_of`.
 
@@ -148,7 +161,10 @@ FleetMessage = (
     | Remove
     | SetAutoStart
     | Logs
+    | Locate
+    | Report
     | Prerequisites
+    | Retire
     | NextEvents
     | Owned
     | Cede

@@ -18,6 +18,12 @@ async def stop(reach: Reach, wish: Stop) -> Service:
     return service.noting(*if_elsewhere(row, wish.key, wish.cwd), *await _still_needed(reach, snapshot, row))
 
 
+async def retire(reach: Reach, service_id: str) -> None:
+    snapshot = await reach.read()
+    if not await _still_needed(reach, snapshot, row := snapshot.find(service_id)):
+        await reach.stop(row)
+
+
 async def remove(reach: Reach, wish: Remove) -> Removal | None:
     snapshot = await reach.read()
     if (row := snapshot.lookup(wish.key, wish.cwd)) is None:

@@ -10,6 +10,7 @@ import msgspec
 from actors.peers.discovery import Owner
 from actors.registry.rows import Kind, Row
 from actors.registry.snapshot import Snapshot
+from actors.registry.subdomains import named_origin
 from actors.runtime.clock import epoch_ms
 from actors.runtime.errors import Cause
 from actors.runtime.files import time_of_change
@@ -51,6 +52,8 @@ class Service(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_de
     env_file: str = ""
     wake: bool = False
     wake_on: str = ""
+    on_demand: bool = False
+    inject: bool = True
     sandbox: Policy | None = None
     # Of a row that `dev` has found: the directory that it has searched, and the file in that.
     found_in: str = ""
@@ -60,6 +63,7 @@ class Service(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_de
     # A `Phase`, or `done`.
     phase: str
     url: str
+    named_url: str = ""
     remote_url: str
     restarts: int
     owner: Owner | None = None
@@ -160,7 +164,12 @@ def out_of_reach(why: Exception) -> State:
 
 
 def view(
-    row: Row, snapshot: Snapshot, state: State, owner: Owner | None = None, routes: Iterable["Route"] = ()
+    row: Row,
+    snapshot: Snapshot,
+    state: State,
+    owner: Owner | None = None,
+    routes: Iterable["Route"] = (),
+    proxy_port: int = 0,
 ) -> Service:
     vitals = state.vitals or Vitals()
     address = vitals.address or Address("127.0.0.1" if row.kind == "static" else "localhost", row.port)
@@ -168,6 +177,7 @@ def view(
     published = [route.url + path for route in routes if route.port == address.port]
     expected = not row.ready or row.ready.startswith("http:")
     has_url = address.port and (vitals.address or not row.ready)
+    named = named_origin(row, proxy_port) if has_url or (row.on_demand and expected) else ""
     outdated = state.outdated and (state.vitals is not None or state.done)
     return Service(
         **{it: getattr(row, it) for it in row.__struct_fields__ if it in Service.__struct_fields__},
@@ -176,6 +186,7 @@ def view(
         status=state.status,
         phase=DONE if state.done else state.phase.value,
         url=address.origin + (path or "/") if has_url else "",
+        named_url=named + (path or "/") if named else "",
         remote_url=published[-1] if published and has_url else "",
         restarts=state.restarts,
         owner=None if state.phase is Phase.STOPPED else owner,

@@ -9,7 +9,7 @@ import msgspec
 # Where a system has no better way, a variable whose name starts with this marks the processes of a tree.
 MARKER = "NURSERY_TREE_"
 # These describe the host, or the shell that we asked, and would mislead a command.
-NOT_INHERITED = ("ELECTRON_RUN_AS_NODE", "PORT", "OLDPWD", "SHLVL", "_")
+NOT_INHERITED = ("ELECTRON_RUN_AS_NODE", "PORT", "LOCALHOST_URL", "OLDPWD", "SHLVL", "_")
 # A process that outlasts this many SIGKILLs is stuck in the kernel, or has become another user's.
 # A count and not a time, which a stalled machine could use up before the first.
 KILL_ROUNDS = 100

@@ -10,7 +10,7 @@ SEVERAL = Cause("several-found", "{folder} has several {things}: {names}. Choose
 
 
 class FoundService(msgspec.Struct, frozen=True, kw_only=True):
-    """The fields down to `keep_alive` are those of `register`. A file has no say on a policy or autoStart."""
+    """The fields down to `inject` are those of `register`. A file has no say on a policy or autoStart."""
 
     name: str
     kind: Literal["command", "static"] = "command"
@@ -23,6 +23,8 @@ class FoundService(msgspec.Struct, frozen=True, kw_only=True):
     ready: str = "port"
     after: tuple[str, ...] = ()
     keep_alive: bool = False
+    on_demand: bool = False
+    inject: bool = True
 
     # The file that it came from, relative to the project.
     origin: str

@@ -14,11 +14,13 @@ from msgspec.structs import replace
 from actors.project.found import FoundService
 from actors.project.jobs import same_job
 from actors.registry.actor import Put
-from actors.registry.rows import MAX_NAME, Definition, Origin, Row
+from actors.registry.rows import BLANK, MAX_NAME, Definition, Origin, Row
 from actors.sandbox.policy import Policy
 
 _JOB = ("kind", "dir", "cmd")
-_FIELDS = (*_JOB, "name", "entry", "path", "env", "env_file", "ready", "after", "keep_alive")
+# No run depends on these.
+_HARMLESS = ("name", "path", "keep_alive", "on_demand", "inject")
+_FIELDS = (*_JOB, *_HARMLESS, "entry", "env", "env_file", "ready", "after")
 
 
 @dataclass(frozen=True)
@@ -52,9 +54,15 @@ def merge(services: Sequence[FoundService], now: Situation) -> tuple[list[Change
 
 
 def edited_fields(row: Row) -> list[str]:
-    assert row.found is not None
-    edited = [it for it in _FIELDS if getattr(row, it) != getattr(row.found.fields, it)]
+    edited = [it for it in _FIELDS if getattr(row, it) != _last_found(row, it)]
     return edited + ["auto_start"] * row.auto_start
+
+
+def _last_found(row: Row, field: str) -> object:
+    """A field that the row is older than was found with its default."""
+    assert row.found is not None
+    value = getattr(row.found.fields, field)
+    return getattr(BLANK, field) if value is None else value
 
 
 def _match(services: Sequence[FoundService], now: Situation) -> dict[str, Row]:
@@ -113,8 +121,8 @@ def _stays(field: str, row: Row, service: FoundService, origin: Origin, now: Sit
     if row.found is None:
         if field in _JOB:
             return not (service.declared or row.id in now.failed)
-        return not (service.declared and value)
-    last = getattr(row.found.fields, field)
+        return not (service.declared and value != getattr(BLANK, field))
+    last = _last_found(row, field)
     return bool(value == last if service.declared else getattr(row, field) != last)
 
 
@@ -124,7 +132,7 @@ def _policy(row: Row, definition: Definition, kept: list[str], now: Situation) -
     if changes and now.sandbox:
         return now.sandbox
     # What is wholly as the files say owes nothing to the session that found it first.
-    as_found = set(kept) <= {"name", "path", "keep_alive"} and not row.auto_start
+    as_found = set(kept).issubset(_HARMLESS) and not row.auto_start
     if row.sandbox and row.sandbox.confines and as_found and (changes or row.id not in now.alive):
         return now.sandbox or Policy("danger-full-access", now.root)
     return None

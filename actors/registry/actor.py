@@ -11,6 +11,7 @@ from actors.registry.ports import Lease, PortMessage, Release
 from actors.registry.rows import Definition, Origin, Row, check_runnable, check_well_formed, identity
 from actors.registry.snapshot import Snapshot
 from actors.registry.store import Store
+from actors.registry.subdomains import Subdomains
 from actors.runtime.clock import epoch_ms
 from actors.runtime.errors import Cause, Refusal
 from actors.runtime.mailbox import Mailbox, Request
@@ -45,6 +46,8 @@ class Put(Request[Outcome], frozen=True):
     id: str = ""
     # From `dev`: without an id the row is known by this instead, and the definition is stored as it is.
     found: Origin | None = None
+    # The caller's directory, which outside Git may be the project that a new row is named after.
+    cwd: str = ""
 
 
 class PutAll(Request[Outcome], frozen=True):
@@ -110,7 +113,10 @@ class _Registry:
                 if not row.port:  # Inside the file's lock, so that two nurseries cannot pick the same port.
                     port = await self._ports.ask(Lease(_held_ports(document.snapshot)))
                     row = msgspec.structs.replace(row, port=port)
-                text = document.with_row(row, *["dir"] * bool(message.definition.dir))
+                if not row.subdomain:
+                    names = Subdomains(it.subdomain for it in document.snapshot.rows.values())
+                    row = msgspec.structs.replace(row, subdomain=names.assign(row, message.cwd))
+                text = document.with_row(row, "subdomain", *["dir"] * bool(message.definition.dir))
             return text
 
         await self._store.edit(change)

@@ -1,19 +1,20 @@
-"""The text of `services.json`: parsed without I/O, and edited so that what we do not know survives."""
+"""The text of `services.json`: parsed, and edited so that what we do not know survives."""
 
 import json
 import math
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from typing import Any
 
 import msgspec
 
-from actors.registry.rows import Row, absolute, check_well_formed, default_name
+from actors.registry.rows import BLANK, Row, absolute, check_well_formed, default_name
 from actors.registry.snapshot import Snapshot
 from actors.registry.spelling import meant
+from actors.registry.subdomains import LABEL, Subdomains
 from actors.runtime.errors import Cause, Refusal
 
 # Some 40,000 ordinary rows.
@@ -27,11 +28,14 @@ OPTIONAL_KEYS = (
     "envFile",
     "wake",
     "wakeOn",
+    "onDemand",
+    "inject",
     "sandbox",
     "editedAt",
     "found",
 )
 _KEYS = frozenset(Row.__struct_encode_fields__)
+_BLANK = msgspec.to_builtins(BLANK)
 
 INVALID_JSON = Cause("registry-syntax", "invalid JSON at line {line}, column {column}: {slip}")
 INVALID_ROW = Cause("row-invalid", "row {number} of services.json is invalid: {detail}")
@@ -57,7 +61,9 @@ class Document:
                 key: new for key, new in fields.items() if new != before.get(key) or key in rewritten
             }
         else:
-            entries.append({key: value for key, value in fields.items() if value or key not in OPTIONAL_KEYS})
+            entries.append(
+                {key: it for key, it in fields.items() if key not in OPTIONAL_KEYS or it != _BLANK[key]}
+            )
         return self._text(entries)
 
     def without_row(self, row_id: str) -> bytes:
@@ -140,7 +146,19 @@ def _read_rows(entries: list[Any]) -> Snapshot:
             faults[row.id] = INVALID_ROW(number=number, detail=cause)
             doubts[row.id] = tuple(_misspelt(entry)) if isinstance(entry, dict) else ()
         rows[row.id] = row
-    return Snapshot(rows, faults, doubts)
+    return Snapshot(_all_named(rows, faults), faults, doubts)
+
+
+def _all_named(rows: dict[str, Row], faults: Container[str]) -> dict[str, Row]:
+    """A row that has no subdomain yet, or a copy of another's, gets one. Its next edit stores that."""
+    owners = {it.subdomain: it for it in reversed(rows.values()) if it.subdomain}
+    free = Subdomains(owners)
+    return {
+        key: row
+        if owners.get(row.subdomain) is row or key in faults
+        else msgspec.structs.replace(row, subdomain=free.assign(row))
+        for key, row in rows.items()
+    }
 
 
 def _doubts(entry: dict[str, Any], row: Row) -> Iterator[str]:
@@ -175,6 +193,8 @@ def _read_row(entry: object) -> Row:
     if not row.id or not row.dir:
         raise Refusal("id and dir must not be empty")
     check_well_formed(row)
+    if row.subdomain and not LABEL.fullmatch(row.subdomain):
+        raise Refusal("subdomain must be at most 63 of a to z, 0 to 9 and inner hyphens")
     directory = absolute(row.dir)
     ready = "" if row.ready == "port" or row.kind == "static" else row.ready
     return msgspec.structs.replace(row, dir=directory, name=row.name or default_name(directory), ready=ready)

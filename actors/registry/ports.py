@@ -129,11 +129,11 @@ def is_free(port: int, addresses: Iterable[tuple[socket.AddressFamily, str]] = A
 
 
 async def _refuse_taken(port: int, reply: Reply) -> None:
-    owner = await in_thread(_describe_owner, port)
+    owner = await in_thread(describe_owner, port)
     reply.refuse(Refusal(PORT_TAKEN(port=port, holder=owner)))
 
 
-def _describe_owner(port: int) -> str:
+def describe_owner(port: int) -> str:
     import psutil  # Only this rare error needs it.
 
     from actors.process.inspection import listening

@@ -60,6 +60,11 @@ class Row(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     env_file: str = ""
     wake: bool = False
     wake_on: str = ""
+    # The label in its named URL. It stays as it is when the row is renamed or moved.
+    subdomain: str = ""
+    on_demand: bool = False
+    # Whether pages that are served by name get the script that reports errors and reloads.
+    inject: bool = True
     # That of the DSH session that registered the command. A row without one is the user's own.
     sandbox: Policy | None = None
     # Set by a call that makes it another service, which then decides about the run. A hand edit stops that.
@@ -85,6 +90,9 @@ class Row(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
         return not self.same_service(before) and self.edited_at == before.edited_at
 
 
+BLANK = Row(id="", dir="")
+
+
 class Definition(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit_defaults=True):
     """What a caller says of a service. A row that it is applied to keeps whatever is left out (None)."""
 
@@ -103,6 +111,8 @@ class Definition(msgspec.Struct, frozen=True, kw_only=True, rename="camel", omit
     env_file: str | None = None
     wake: bool | None = None
     wake_on: str | None = None
+    on_demand: bool | None = None
+    inject: bool | None = None
     sandbox: Policy | None = None
 
     def cleaned(self) -> "Definition":

@@ -23,6 +23,7 @@ from actors.service.messages import (
     Describe,
     Disown,
     Ended,
+    FromBrowser,
     Halt,
     Launch,
     ReadLog,
@@ -149,6 +150,10 @@ class _Supervisor:
                 self._chores.start_soon(self._describe, reply)
             case ReadLog():
                 self._chores.start_soon(self._read_log, message, reply)
+            case FromBrowser(lines):
+                if self._phase in ALIVE:
+                    self._life.log.write_from_browser(lines)
+                reply()
             case RetryDue():
                 self._on(Event.RETRY)
             case _:
@@ -175,6 +180,7 @@ class _Supervisor:
                 self._launch(Launch(limit=life.attempt.order.limit), life.attempt.restarts + 1)
             case Effect.HALT:
                 assert life.attempt is not None
+                life.attempt.run.has_successor = self._phase is Phase.RESTARTING
                 life.attempt.scope.cancel()
             case Effect.WAIT:
                 self._pause = trio.CancelScope()

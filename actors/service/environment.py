@@ -17,7 +17,7 @@ def base_environment(inherited: Mapping[str, str], login: Mapping[str, str]) -> 
     return {name: value for name, value in env.items() if name not in NOT_INHERITED}
 
 
-def own_variables(row: Row, ports: Mapping[str, int]) -> dict[str, str]:
+def own_variables(row: Row, ports: Mapping[str, int], named_origin: str = "") -> dict[str, str]:
     """What wins over the service's `envFile` too. `ports` has the value of each `PORT_<NAME>`."""
     assigned = {name: str(port) for name, port in {**ports, "PORT": row.port}.items()}
 
@@ -25,6 +25,7 @@ def own_variables(row: Row, ports: Mapping[str, int]) -> dict[str, str]:
         return _PORT_REFERENCE.sub(lambda it: assigned.get(it[1] or it[2], it[0]), value)
 
     env = {**assigned, "PWD": row.dir, "LOCALHOST_PORT": str(row.port), "LOCALHOST_NAME": row.name}
+    env |= {"LOCALHOST_URL": f"{named_origin}/"} if named_origin else {}
     return env | {name: filled(value) for name, value in row.env.items()}
 
 

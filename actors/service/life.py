@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import msgspec
@@ -10,7 +11,7 @@ import trio
 from actors.peers.claims import Claim
 from actors.registry.rows import Row
 from actors.runtime.clock import epoch_ms
-from actors.runtime.errors import expected
+from actors.runtime.errors import Refusal, expected
 from actors.runtime.mailbox import Mailbox
 from actors.runtime.supervision import background
 from actors.sandbox.policy import Policy, narrowed
@@ -18,7 +19,7 @@ from actors.service.events import Logged
 from actors.service.failed_start import FailedStart
 from actors.service.logs.buffer import Log
 from actors.service.logs.file import LogFile
-from actors.service.messages import Ended, Launch, Recheck, ServiceMessage
+from actors.service.messages import Ended, Launch, Recheck, Retire, ServiceMessage, Unused
 from actors.service.notices import Matched
 from actors.service.runs import Facilities, Run
 from actors.service.wake_on import Watch
@@ -83,6 +84,19 @@ class Life:
             lines = await self._watch.wait_event()
             await self.facilities.notices.tell(Matched(self.row(), lines))
 
+    async def _retire_when_unused(self, run: Run) -> None:
+        facilities, unused = self.facilities, 0.0
+        while True:
+            wanted = self.row().on_demand  # One that is edited to be so gets its full time too.
+            await trio.sleep(facilities.settings.idle - unused)
+            row, unused = self.row(), 0.0
+            with suppress(Refusal):
+                if wanted and row.on_demand and run.ready:
+                    unused = await facilities.proxy.ask(Unused(row.subdomain))
+                if unused >= facilities.settings.idle:
+                    unused = 0.0
+                    await facilities.fleet.tell(Retire(row.id))
+
     async def _live(self, attempt: Attempt) -> None:
         ended, failed = Ended(), FailedStart(self.facilities.settings.log_dir, attempt.row.id)
         failed.forget()
@@ -94,6 +108,7 @@ class Life:
                         self._last_owner_was_killed = False
                     async with background() as meanwhile:
                         meanwhile.start_soon(self._report_matches)
+                        meanwhile.start_soon(self._retire_when_unused, attempt.run)
                         ended = await attempt.run.live(lambda: self.inbox.tell(Recheck()))
             except Exception as error:  # A bug that one run meets must not end the other services.
                 if (refusal := expected(error)) is None:

@@ -20,6 +20,24 @@ class Prerequisites(Request[dict[str, int]], frozen=True):
     since: int = 0
 
 
+class Retire(Message, frozen=True):
+    """To the fleet: stop a service that nobody asks for, unless one that runs is `after` it."""
+
+    service_id: str
+
+
+class Drain(Request[None], frozen=True):
+    """To the proxy, before a restart: answered when it has no request under way at this service."""
+
+    subdomain: str
+
+
+class Unused(Request[float], frozen=True):
+    """To the proxy: for how many seconds nobody has used this name. 0 while names lead nowhere."""
+
+    subdomain: str
+
+
 class Recheck(Message, frozen=True):
     """The row has changed, or the run has answered or ended. The actor looks for itself what is so."""
 
@@ -60,6 +78,12 @@ class ReadLog(Request[Excerpt], frozen=True):
     lines: int = 0
 
 
+class FromBrowser(Request[None], frozen=True):
+    """Lines for the log, which marks them. They are dropped unless there is a run."""
+
+    lines: tuple[str, ...]
+
+
 class Ended(msgspec.Struct, frozen=True):
     """A run's last word. `crashed` is a failure after launch, which `keepAlive` may retry."""
 
@@ -72,4 +96,4 @@ class RetryDue(Message, frozen=True):
     """A retry comes through the mailbox, so that a stop can get in first."""
 
 
-ServiceMessage = Recheck | Launch | Halt | Disown | Settle | Describe | ReadLog | RetryDue
+ServiceMessage = Recheck | Launch | Halt | Disown | Settle | Describe | ReadLog | FromBrowser | RetryDue

@@ -10,11 +10,13 @@ import msgspec
 import trio
 
 from actors.host.messages import HostMessage, Identify
+from actors.peers.proxy_port import named_port
 from actors.process.shell import shell_command
 from actors.process.tree import Command, Containment, Tree, Usage
 from actors.registry.ports import CheckFree, PortMessage
 from actors.registry.rows import Row, check_runnable
-from actors.runtime.errors import ActorCrashed, Cause, NoAnswer
+from actors.registry.subdomains import named_origin
+from actors.runtime.errors import ActorCrashed, Cause, NoAnswer, Refusal
 from actors.runtime.events import Stream
 from actors.runtime.mailbox import LONGEST, Mailbox
 from actors.runtime.supervision import background
@@ -26,7 +28,7 @@ from actors.service.environment import base_environment, own_variables, passes_p
 from actors.service.events import ServiceEvent
 from actors.service.login_shell import LoginEnvironment
 from actors.service.logs.buffer import Log
-from actors.service.messages import Ended, Prerequisites
+from actors.service.messages import Drain, Ended, Prerequisites, Unused
 from actors.service.notices import NoticeMessage
 from actors.service.readiness import Readiness
 from actors.service.vitals import Address, Vitals
@@ -37,6 +39,8 @@ from actors.static.messages import CloseSite, NextFailures, OpenSite, StaticMess
 STUCK_AFTER = 2.0
 # CPU time is counted in ticks of 10 ms, so a shorter span would give noise.
 MIN_CPU_SPAN = 1.0
+# How long a restart waits for the requests that are under way by name.
+DRAIN_PATIENCE = 2.0
 
 AWAITS_OTHERS = Cause("awaits-others", "waiting for {names}")
 
@@ -54,6 +58,7 @@ class Facilities:
     static: Mailbox[StaticMessage]
     host: Mailbox[HostMessage]
     notices: Mailbox[NoticeMessage]
+    proxy: Mailbox[Drain | Unused]
     events: Stream[ServiceEvent] = field(default_factory=Stream)
 
 
@@ -70,6 +75,8 @@ class Run:
         self.ready = False
         # It is not ready, and will not be until somebody mends its code.
         self.stuck = False
+        # It is being ended for a restart.
+        self.has_successor = False
         self._since = since
         self._log = log
         self._facilities = facilities
@@ -100,6 +107,12 @@ class Run:
         vitals = await self._body.vitals(self.ready)
         return msgspec.structs.replace(vitals, notes=vitals.notes + self._notes)
 
+    async def _drain(self) -> None:
+        """A request that a dying server may have read cannot be sent again, so none may be under way."""
+        if self.has_successor and self.ready:
+            with trio.CancelScope(shield=True), suppress(Refusal):
+                await self._facilities.proxy.ask(Drain(self.row.subdomain), within=DRAIN_PATIENCE)
+
     async def _serve_directory(self, changed: Callable[[], Awaitable[None]]) -> Ended:
         row, static = self.row, self._facilities.static
         await self._facilities.ports.ask(CheckFree(row.port))
@@ -114,6 +127,7 @@ class Run:
                     for line in await static.ask(NextFailures(row.port), within=LONGEST):
                         self._log.write_line(line)
         finally:
+            await self._drain()
             with trio.CancelScope(shield=True), suppress(NoAnswer):
                 # Sites outlive their actor's crashes, and the order may have died with it.
                 while True:
@@ -158,7 +172,10 @@ class Run:
                 self._body = _Process(tree, readiness, condition, log)
                 async with background() as tasks:
                     tasks.start_soon(notice_when_ready, tree)
-                    ending = await tree.wait_ended()
+                    try:
+                        ending = await tree.wait_ended()
+                    finally:
+                        await self._drain()
         ended = explain(ending, row.dir, lines := log.tail(LINES_SEARCHED))
         hint = confined.hint(tuple(lines)) if confined and ended.crashed else None
         return msgspec.structs.replace(ended, error=f"{ended.error}; {hint}") if hint else ended
@@ -168,7 +185,7 @@ class Run:
         login = await facilities.login.ask(LoginEnvironment())
         host = await facilities.host.ask(Identify(), within=LONGEST)
         env = base_environment(*permitted_variables(row.dir, row.sandbox, host, login))
-        own = own_variables(row, ports)
+        own = own_variables(row, ports, named_origin(row, named_port(facilities.settings)))
         if row.env_file:
             path = env_file_of(row)
             reader, _ = await self._permitted(reading_command(path))

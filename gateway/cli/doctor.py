@@ -18,11 +18,12 @@ from actors.check.browser.running import SETTING, find_browser
 from actors.fleet.messages import Owned
 from actors.fleet.remote import PEER_PATIENCE
 from actors.peers.discovery import live_peers
+from actors.peers.proxy_port import named_port
 from actors.peers.wire import ask_peer
 from actors.process.backends import backend
 from actors.process.identity import alive
 from actors.process.tree import Command
-from actors.registry.ports import is_free
+from actors.registry.ports import describe_owner, is_free
 from actors.registry.reader import Reader
 from actors.registry.rows import check_runnable
 from actors.registry.snapshot import Snapshot
@@ -87,6 +88,7 @@ def _examine(settings: Settings) -> Iterator[Finding]:
     yield from _profiles(settings)
     yield from _registry(settings, snapshot)
     yield _ports(settings, snapshot)
+    yield _named_urls(settings)
     yield _sandbox()
     yield _browser()
     yield from _ways_out(settings, snapshot)
@@ -159,6 +161,19 @@ def _ports(settings: Settings, snapshot: Snapshot) -> Finding:
     if not free:
         return Finding("ports", "fault", f"{text}; remove a service, or widen DSH_NURSERY_PORTS")
     return Finding("ports", "ok", text)
+
+
+def _named_urls(settings: Settings) -> Finding:
+    if not (port := settings.proxy_port):
+        return Finding("named URLs", "ok", "DSH_NURSERY_PROXY_PORT has turned them off")
+    if named_port(settings):
+        return Finding("named URLs", "ok", f"on port {port}")
+    try:
+        is_free(port)
+        cause = f"port {port} is taken by {describe_owner(port)}; end that"
+    except Refusal as refusal:
+        cause = f"{refusal}; allow that"
+    return Finding("named URLs", "warning", f"there are none, since {cause}, or set DSH_NURSERY_PROXY_PORT")
 
 
 def _browser() -> Finding:

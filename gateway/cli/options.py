@@ -51,6 +51,10 @@ WakeOn = Annotated[
     str | None, typer.Option(metavar="TEXT", help="Prompt its DSH session at a line with this.")
 ]
 KeepAlive = Annotated[bool | None, typer.Option(help="Start it again after a crash.")]
+OnDemand = Annotated[
+    bool | None, typer.Option(help="Start it at a request to its name; stop it when unused.")
+]
+Inject = Annotated[bool | None, typer.Option(help="Have its pages, by name, report errors and reload.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Profile = Annotated[
     str | None,

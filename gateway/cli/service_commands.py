@@ -16,9 +16,11 @@ from gateway.cli.options import (
     Entry,
     Env,
     EnvFile,
+    Inject,
     Json,
     KeepAlive,
     Key,
+    OnDemand,
     Ready,
     UrlPath,
     Wait,
@@ -74,6 +76,8 @@ def add(
     ready: Ready = None,
     auto_start: AutoStart = None,
     keep_alive: KeepAlive = None,
+    on_demand: OnDemand = None,
+    inject: Inject = None,
     start: Annotated[bool, typer.Option(help="Start it now, if a nursery is running.")] = True,
     wait: Wait = 15,
     as_json: Json = False,
@@ -92,6 +96,8 @@ def add(
         ready=ready,
         auto_start=auto_start,
         keep_alive=keep_alive,
+        on_demand=on_demand,
+        inject=inject,
     )
     _act(lambda it: it.register(definition, "", start, wait), as_json)
 
@@ -112,6 +118,8 @@ def edit(
     ready: Ready = None,
     auto_start: AutoStart = None,
     keep_alive: KeepAlive = None,
+    on_demand: OnDemand = None,
+    inject: Inject = None,
     wake: Wake = None,
     wake_on: WakeOn = None,
     start: Annotated[
@@ -133,6 +141,8 @@ def edit(
         ready=ready,
         auto_start=auto_start,
         keep_alive=keep_alive,
+        on_demand=on_demand,
+        inject=inject,
         wake=wake,
         wake_on=wake_on,
     )

@@ -19,6 +19,7 @@ from actors.fleet.messages import Down, Logs, Register, Remove, Start, Stop
 from actors.fleet.reach import if_elsewhere
 from actors.fleet.subscription import Subscription
 from actors.fleet.views import DONE, Removal, Service
+from actors.peers.discovery import live_peers
 from actors.process.backends import backend
 from actors.registry.rows import Definition, Row, absolute
 from actors.runtime.errors import Refusal
@@ -27,6 +28,7 @@ from actors.settings import Settings
 from gateway.cli.output import GREEN, RED, Exit, complain, inert, paint, print_json, working_directory
 from gateway.cli.table import COLOURS
 from gateway.tools.check_text import describe_verdict
+from gateway.tools.serve_text import by_name
 
 
 class Commands:
@@ -109,12 +111,13 @@ class Commands:
 
     async def open(self, key: str) -> None:
         [service] = await self._fleet.views(await self._find(key))
-        if service.status != "running":
+        on_demand = service.on_demand and service.named_url and live_peers(self._settings.peer_dir)
+        if service.status != "running" and not on_demand:
             raise Refusal(f"{service.name} is {service.status}; run dsh-nursery start {service.id}")
-        if not service.url:
+        if not (urls := [it for it in (service.url, service.named_url) if it]):
             raise Refusal(f"{service.name} has no URL, since it listens on no port")
-        print(inert(service.url))
-        await _show(Place("url", service.url))
+        print(*map(inert, urls), sep="\n")
+        await _show(Place("url", urls[-1]))
 
     async def panel(self, in_browser: bool) -> None:
         url = (await self._fleet.open_panel()).panel_url
@@ -159,6 +162,8 @@ class Commands:
             where = f" at {service.url}" * bool(service.url) + f", until {service.owner} ends"
             status = paint(service.status, COLOURS[service.status])
             print(f"{name} is {status}{inert(where) if service.owner else ''}")
+        if service.named_url and (service.alive or service.on_demand):
+            print(f"  {inert(by_name(service))}")
         for line in (*map(inert, service.notes), *(service.log or ())):
             print(f"  {line}")
 

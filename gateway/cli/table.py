@@ -15,7 +15,7 @@ from gateway.tools.serve_text import duration
 GAP = "  "
 COLOURS = {"running": GREEN, "starting": YELLOW, "exited": RED, "stopped": DIM}
 # A narrow terminal loses these, in this order.
-DISPENSABLE = ("COMMAND", "MEMORY", "UP")
+DISPENSABLE = ("COMMAND", "MEMORY", "UP", "OWNER", "NAMED URL")
 MAX_COMMAND = 40
 
 
@@ -67,6 +67,7 @@ def _cells(service: Service, *, ambiguous: bool) -> dict[str, str]:
         "ID": service.id if ambiguous else "",
         "STATUS": service.phase,
         "URL": service.url,
+        "NAMED URL": service.named_url,
         "UP": "" if service.uptime_ms is None else duration(service.uptime_ms // 1000),
         "MEMORY": f"{service.memory_bytes >> 20} MiB" if service.memory_bytes else "",
         "OWNER": str(service.owner or ""),

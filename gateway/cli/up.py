@@ -109,5 +109,6 @@ class _Followed:
 def _announcement(service: Service) -> list[str]:
     return [
         f"Serving {service.name} at {service.url} (Ctrl-C to stop)",
+        *[f"By name: {service.named_url}"] * bool(service.named_url),
         *(f"Note: {it}" for it in service.notes),
     ]

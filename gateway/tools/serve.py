@@ -34,7 +34,7 @@ T = TypeVar("T")
 def definition() -> ToolDefinition:
     description = (
         "Run dev servers, workers and static sites on localhost, instead of backgrounding them in a shell. "
-        "dev, with no other argument, finds the project's services, starts them and returns their URLs. "
+        "dev alone finds the project's services, starts them and returns their URLs. "
         "After an edit, check says whether it works, in a browser too. down stops them all, as the host's "
         "end does. register adds one by hand."
     )
@@ -139,6 +139,8 @@ def _definition(args: Arguments, session: Session, hosted: bool) -> Definition:
         auto_start=args.auto_start,
         env=args.env,
         keep_alive=args.keep_alive,
+        on_demand=args.on_demand,
+        inject=args.inject,
         after=args.after,
         ready=args.ready,
         env_file=args.env_file,

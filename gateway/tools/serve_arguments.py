@@ -24,17 +24,15 @@ class Arguments(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fiel
     action: Action
     id: Annotated[
         str,
-        Meta(description="Service name or id. With fields, register and restart edit it. dev: only this one"),
+        Meta(description="Name or id. register and restart edit it; dev starts only it"),
     ] = ""
     kind: Annotated[Kind | None, Meta(description="spawned (default) runs cmd; static serves dir")] = None
     dir: Annotated[str, Meta(description="Default: session directory")] = ""
-    cmd: Annotated[str, Meta(description="Shell command; make it listen on $PORT")] = ""
+    cmd: Annotated[str, Meta(description="Shell command that listens on $PORT")] = ""
     name: str | None = None
     path: Annotated[str | None, Meta(description="URL path to open or check")] = None
     entry: Annotated[str | None, Meta(description="static: index file")] = None
-    env: Annotated[
-        dict[str, str] | None, Meta(description="Extra variables; $PORT and $PORT_<NAME> are filled in")
-    ] = None
+    env: Annotated[dict[str, str] | None, Meta(description="$PORT and $PORT_<NAME> are filled in")] = None
     env_file: Annotated[str | None, Meta(description="dotenv file")] = None
     after: Annotated[
         tuple[str, ...] | None, Meta(description="Names to start first; their ports are $PORT_<NAME>")
@@ -42,19 +40,21 @@ class Arguments(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fiel
     ready: Annotated[
         str | None, Meta(description="port (default), http:/path, log:TEXT or start (workers), exit (tasks)")
     ] = None
-    start: Annotated[bool, Meta(description="Start now (default true)")] = True
-    auto_start: Annotated[bool | None, Meta(description="Start whenever the host starts")] = None
+    start: Annotated[bool, Meta(description="Start now (default)")] = True
+    auto_start: Annotated[bool | None, Meta(description="Start with the host")] = None
     keep_alive: Annotated[bool | None, Meta(description="Restart after a crash")] = None
+    on_demand: Annotated[bool | None, Meta(description="Run only while namedUrl is used")] = None
+    inject: Annotated[bool | None, Meta(description="Log the user's tab's errors (default)")] = None
     wake: Annotated[bool | None, Meta(description="Prompt me if it crashes")] = None
-    wake_on: Annotated[str | None, Meta(description="Prompt me when a log line has this")] = None
+    wake_on: Annotated[str | None, Meta(description="Prompt me at a log line with this")] = None
     wait: Annotated[
         Annotated[float, Meta(ge=0, le=MAX_WAIT)] | None,
-        Meta(description="Seconds until ready (default 15). logs: wait for a new or matching line"),
+        Meta(description="Seconds until ready (15). logs: for a new or matching line"),
     ] = None
-    browser: Annotated[bool, Meta(description="check: load the page too (default true)")] = True
-    lines: Annotated[int, Meta(ge=0, le=MAX_ASKED, description="logs: how many (default 50)")] = 0
-    grep: Annotated[str, Meta(description="logs: lines containing this, or a|b")] = ""
-    since: Annotated[int, Meta(ge=0, description="logs: lines after this cursor")] = 0
+    browser: Annotated[bool, Meta(description="check: load the page (default)")] = True
+    lines: Annotated[int, Meta(ge=0, le=MAX_ASKED, description="logs: how many (50)")] = 0
+    grep: Annotated[str, Meta(description="logs: lines with this, or a|b")] = ""
+    since: Annotated[int, Meta(ge=0, description="logs: after this cursor")] = 0
     session_id: Annotated[str, UNLISTED] = ""
 
     @property
@@ -88,6 +88,8 @@ FIELDS = frozenset(
         "ready",
         "autoStart",
         "keepAlive",
+        "onDemand",
+        "inject",
         "wake",
         "wakeOn",
     )

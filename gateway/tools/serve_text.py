@@ -28,7 +28,8 @@ def describe_development(development: Development) -> str:
     for service in services:
         # Where a note says why it is not started, its own URL would only mislead.
         line = _one_line(service, url=not service.notes)
-        lines += [f"{line}  {_job(service)}", *_remarks(service)]
+        named = service.named_url and (service.alive or service.on_demand)
+        lines += [f"{line}  {_job(service)}", *[f"  {by_name(service)}"] * bool(named), *_remarks(service)]
         lines += _describe_log(service, service.log) if service.log else ()
     return _framed(development.listing, lines)
 
@@ -119,8 +120,14 @@ def _facts(service: Service) -> Iterator[str]:
         yield f"sandbox {service.sandbox.mode}"
     if service.owner and service.owner.pid != os.getpid():
         yield f"owned by {service.owner}"
+    if service.named_url:
+        yield by_name(service)
     if service.remote_url:
         yield f"also at {service.remote_url}"
+
+
+def by_name(service: Service) -> str:
+    return f"{'on demand' if service.on_demand else 'by name'} at {service.named_url}"
 
 
 def _describe_log(service: Service, log: tuple[str, ...]) -> Iterator[str]:

@@ -34,6 +34,11 @@ def port_block(blocks=1):
     raise AssertionError("no free block of ports")
 
 
+def spare_port(ports):
+    """One more port that goes with a block, outside every block."""
+    return 15_000 + ports[0] // BLOCK
+
+
 def fetch(url, data=None, headers=None, method=None):
     """The status and the text of a response, whatever the status."""
     try:

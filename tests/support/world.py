@@ -6,7 +6,7 @@ from contextlib import ExitStack, contextmanager
 
 from actors.settings import Settings
 from tests.support.client import Client
-from tests.support.network import port_block
+from tests.support.network import port_block, spare_port
 
 GRACE = 0.5
 
@@ -18,10 +18,12 @@ class World:
         self.project.mkdir()
         (self.project / "index.html").write_text("<h1>home</h1>")
         self.ports = ports
+        self.proxy_port = spare_port(ports)
         self.cleanup = cleanup
         self.overrides = {
             "DSH_HOME": str(self.home),
             "DSH_NURSERY_PORTS": f"{ports[0]}-{ports[-1]}",
+            "DSH_NURSERY_PROXY_PORT": str(self.proxy_port),
             "DSH_NURSERY_GRACE": str(GRACE),
             # Neither the developer's profile nor their tailnet has a part in a test.
             "HOME": str(directory),

@@ -41,6 +41,8 @@ class _Table(msgspec.Struct, rename="camel"):
     ready: str = "port"
     after: list[str] | str = []
     keep_alive: bool = False
+    on_demand: bool = False
+    inject: bool = True
 
 
 _KEYS = _Table.__struct_encode_fields__
@@ -104,6 +106,8 @@ def _service(top: Folder, name: str, given: Any, blame: Blame) -> FoundService:
         "ready": table.ready,
         "after": (table.after,) if isinstance(table.after, str) else tuple(table.after),
         "keep_alive": table.keep_alive,
+        "on_demand": table.on_demand,
+        "inject": table.inject,
         "origin": FILE,
         "declared": True,
     }

@@ -1,7 +1,7 @@
 """A service's recent output: numbered lines in memory, and a copy on disk."""
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import islice
 
@@ -16,6 +16,7 @@ from actors.service.logs.search import matcher, with_their_traces
 MAX_LINES = 400
 # More than a model can read, and still a small answer.
 MAX_ASKED = 5000
+FROM_BROWSER = "[browser] "
 
 
 class Excerpt(msgspec.Struct, frozen=True):
@@ -72,6 +73,13 @@ class Log:
 
     def write_line(self, text: str) -> None:
         self.write(text.encode(errors="replace") + b"\n")
+
+    def write_from_browser(self, lines: Iterable[str]) -> None:
+        """They go past a line that the command has not ended yet. Whatever they hold, each gets the mark."""
+        self._written_at = epoch_ms()
+        cleaned = LineCleaner().feed("\n".join((*lines, "")).encode(errors="replace"))
+        self._add(marked := [FROM_BROWSER + it for it in cleaned])
+        self._logged(self._count, marked)
 
     def end(self, outcome: str | None) -> None:
         """Close the run's last line. The outcome goes to the file, whose reader has no row to tell it."""

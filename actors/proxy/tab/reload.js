@@ -1,0 +1,51 @@
+// For a static site: reload when its files change, and swap style sheets in place.
+(() => {
+  const RECONNECT_MS = 1000;
+
+  let since = performance.timeOrigin;
+
+  const swap = (link) => {
+    const address = new URL(link.href);
+    address.searchParams.set("nursery", Date.now());
+    link.href = address;
+  };
+
+  const apply = async (files) => {
+    const links = [...document.querySelectorAll("link[rel~=stylesheet][href]")].filter(
+      (link) => new URL(link.href).origin === location.origin,
+    );
+    const isLinked = (file) => links.some((link) => new URL(link.href).pathname.endsWith(`/${encodeURI(file)}`));
+    // A sheet that another imports, or whose hash the page has pinned, needs the page loaded again.
+    if (files.every((file) => file.endsWith(".css") && isLinked(file)) && !links.some((it) => it.integrity)) {
+      links.forEach(swap);
+      return;
+    }
+    // In the middle of a build the page may be missing, and an error in plain text would never reload.
+    const page = await fetch(location.href, { method: "HEAD", cache: "no-store" }).catch(() => null);
+    if (page?.headers.get("content-type")?.startsWith("text/html")) location.reload();
+  };
+
+  // A WebSocket, since a browser has only six plain connections for all tabs of a site.
+  const listen = () => {
+    const socket = new WebSocket(`ws://${location.host}/__nursery/changes?${Math.floor(since)}`);
+    socket.onmessage = ({ data }) => {
+      const changes = JSON.parse(data);
+      since = changes.until;
+      apply(changes.files);
+    };
+    socket.onclose = wait;
+  };
+
+  // Asking for the state neither starts the site nor fills the console with failures.
+  const wait = () =>
+    setTimeout(async () => {
+      const state = await fetch(`${location.origin}/__nursery/state`).then(
+        (response) => response.text(),
+        () => "down",
+      );
+      if (state === "up") listen();
+      else wait();
+    }, RECONNECT_MS);
+
+  listen();
+})();

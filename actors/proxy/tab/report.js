@@ -1,0 +1,90 @@
+// Tells the service's log what goes wrong in this tab. It is a classic script, so that it runs first.
+(() => {
+  document.currentScript?.remove();
+
+  // Each report stays below the proxy's 16 KiB, even if every character needs an escape.
+  const MAX_TEXT = 2500;
+  const MAX_FRAMES = 8;
+  const MAX_WAITING = 20;
+  // An error that keeps coming this often, as from a timer, is reported once.
+  const REPEAT_MS = 2000;
+
+  const address = `${location.origin}/__nursery/report`;
+  const send = window.fetch.bind(window);
+  const lastSeen = new Map();
+  let waiting = 0;
+  let queue = Promise.resolve();
+
+  const report = (text) => {
+    const line = text.replaceAll(`${location.origin}/`, "").slice(0, MAX_TEXT);
+    const repeated = performance.now() - lastSeen.get(line) < REPEAT_MS;
+    if (lastSeen.size > 1000) lastSeen.clear();
+    lastSeen.set(line, performance.now());
+    if (repeated || waiting >= MAX_WAITING) return;
+    waiting += 1;
+    const body = JSON.stringify([line.toWellFormed?.() ?? line]);
+    // One at a time keeps their order.
+    queue = queue
+      .then(() => send(address, { method: "POST", body, keepalive: true, credentials: "omit" }))
+      .catch(() => {})
+      .then(() => {
+        waiting -= 1;
+      });
+  };
+
+  const describe = (value) => {
+    try {
+      if (value instanceof Error) return [String(value), ...framesOf(value)].join("\n");
+      return typeof value === "object" && value !== null ? JSON.stringify(value) : String(value);
+    } catch {
+      return Object.prototype.toString.call(value);
+    }
+  };
+
+  // Firefox and Safari write `name@place`.
+  const framesOf = (error) =>
+    String(error.stack ?? "")
+      .split("\n")
+      .map((line) => line.replace(/^([^@\s]*)@(.+:\d+)$/, "    at $1 ($2)"))
+      .filter((line) => /^\s+at /.test(line) && !line.includes("/__nursery/"))
+      .slice(0, MAX_FRAMES);
+
+  const formatted = (values) => {
+    const [first, ...rest] = values;
+    if (typeof first !== "string") return values.map(describe).join(" ");
+    const filled = first.replace(/%[sdifoOc]/g, (mark) => {
+      if (rest.length === 0) return mark;
+      const value = rest.shift();
+      return mark === "%c" ? "" : describe(value);
+    });
+    return [filled, ...rest.map(describe)].join(" ");
+  };
+
+  const onError = (event) => {
+    const { target } = event;
+    if (target instanceof Element) {
+      const source = target.currentSrc || target.src || target.href || "(an import of an inline module)";
+      report(`failed to load ${target.rel || target.localName} ${source.baseVal ?? source}`);
+      return;
+    }
+    const text = event.error == null ? String(event.message).replace(/^Uncaught /, "") : describe(event.error);
+    const place = event.filename && !/\n\s+at /.test(text) ? `\n    at ${event.filename}:${event.lineno}` : "";
+    report(`Uncaught ${text}${place}`);
+  };
+
+  addEventListener("error", onError, true);
+  addEventListener("unhandledrejection", (event) => report(`Uncaught (in promise) ${describe(event.reason)}`));
+
+  let describing = false;
+  console.error = new Proxy(console.error, {
+    apply(original, self, values) {
+      // Describing a value runs its getters, which may log too.
+      if (!describing) {
+        describing = true;
+        report(`console.error: ${formatted(values)}`);
+        describing = false;
+      }
+      return Reflect.apply(original, self, values);
+    },
+  });
+})();

@@ -1,0 +1,35 @@
+"""What a tab may put into its service's log. No I/O."""
+
+import math
+
+import msgspec
+
+from actors.static.request import Rejection
+
+MAX_REPORT = 16 * 1024
+# For each service, over all tabs: several errors with their stacks, and too few to push its own lines out.
+MAX_LINES, PERIOD = 100, 10.0
+
+
+def lines_of(report: bytes) -> list[str]:
+    """A report is a list of texts. Raises `Rejection`."""
+    try:
+        texts = msgspec.json.decode(report, type=list[str])
+    except ValueError as error:
+        raise Rejection(400, f"malformed report: {error}") from None
+    return [line for text in texts for line in text.splitlines() if line.strip()]
+
+
+class Allowance:
+    def __init__(self) -> None:
+        self._until = -math.inf
+        self._offered = 0
+
+    def admit(self, lines: list[str], now: float) -> tuple[str, ...]:
+        if now >= self._until:
+            self._until, self._offered = now + PERIOD, 0
+        room = MAX_LINES - self._offered
+        self._offered += len(lines)
+        if room < 0 or len(lines) <= room:
+            return tuple(lines) if room > 0 else ()
+        return (*lines[:room], f"more than {MAX_LINES} lines in {PERIOD:g} s; the rest are left out")
