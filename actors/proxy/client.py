@@ -96,13 +96,12 @@ class Client:
         self.tasks.start_soon(self._finish, self.wire.detach(), job)
 
     def check_time(self, now: float) -> None:
-        """A service may think for as long as it likes, as at a breakpoint. A client may not."""
-        wire, exchange = self.wire, self._exchange
-        if wire.moved or (exchange and not exchange.waits_for_client):
+        wire, patience = self.wire, self._exchange.patience if self._exchange else IDLE_SECONDS
+        if wire.moved or patience is None:
             wire.moved, self._moved_at = False, now
         if self._head_due and now >= self._head_due and not wire.closed:
             self._refuse(Rejection(408, f"the request took more than {HEAD_SECONDS:g} s to arrive"))
-        elif now - self._moved_at >= IDLE_SECONDS:
+        elif patience and now - self._moved_at >= patience:
             self.abort()
 
     def _next_request(self) -> None:

@@ -18,7 +18,7 @@ from actors.proxy.route import HOLD_SECONDS, LOOK_PACE, Route, Unavailable
 from actors.proxy.tab.injection import Injection
 from actors.proxy.wire import Wire
 from actors.runtime.errors import expected
-from actors.static.limits import LINGER_SECONDS
+from actors.static.limits import IDLE_SECONDS, LINGER_SECONDS
 from actors.static.request import Rejection
 
 if TYPE_CHECKING:
@@ -53,10 +53,13 @@ class Exchange:
         self._keep_alive = request.keep_alive
 
     @property
-    def waits_for_client(self) -> bool:
+    def patience(self) -> float | None:
+        """How long the client may be silent. A service may think for as long as it likes, as at a breakpoint."""
         wire = self._downstream
+        if wire.at_end and self._begun and not wire.unsent:  # It has most likely left a stream.
+            return LINGER_SECONDS
         owes_body = self._upload is not None and not (self._request.websocket or wire.paused)
-        return bool(wire.unsent) or wire.at_end or owes_body
+        return IDLE_SECONDS if wire.unsent or wire.at_end or owes_body else None
 
     def begin(self) -> None:
         request = self._request

@@ -5,8 +5,12 @@ import os
 import re
 from contextlib import suppress
 
+import h11
 import msgspec
 
+from actors.proxy import bodies, response
+from actors.proxy import request as proxied
+from actors.proxy.tab.injection import TAG, Injection
 from actors.registry.document import Document
 from actors.registry.rows import Definition
 from actors.runtime.errors import Refusal
@@ -18,7 +22,9 @@ from actors.static.redirects import matching, parse_redirects, with_query
 from gateway import jsonrpc
 from tests.support.processes import FIXTURES
 
-NEW_ROW = Definition(dir="/srv/new", cmd="new").new_row(port=0)
+NEW_ROW = msgspec.structs.replace(
+    Definition(dir="/srv/new", cmd="new").new_row(port=0), subdomain="unheard-of"
+)
 
 
 def pieces(data):
@@ -117,7 +123,76 @@ def logs(data):
 
 
 # Sound inputs for the fuzzer to start from.
+def read_body(body, data):
+    """Its content, and what follows it if it has ended."""
+    content = b""
+    for number, piece in enumerate(cut := pieces(data) or [b""]):
+        more, rest = body.take(piece)
+        content += more
+        if rest is not None:
+            return content, rest + b"".join(cut[number + 1 :])
+    return content, None
+
+
+def read_by_h11(reader, data):
+    """The head and the content of one whole message, or None where h11 is stricter than a server need be."""
+    reader.receive_data(data)
+    try:
+        head, content = reader.next_event(), b""
+    except h11.RemoteProtocolError as error:
+        assert "illegal" in str(error), error
+        return None
+    while not isinstance(event := reader.next_event(), h11.EndOfMessage):
+        content += event.data
+    assert reader.trailing_data[0] == b""
+    return head, content
+
+
+def proxy_requests(data):
+    heads = request.Heads()
+    heads.unread = data
+    with suppress(request.Rejection, bodies.Malformed):
+        if head := heads.take():
+            asked = proxied.parse(head, b"::1")
+            body = bodies.Chunked() if asked.length is None else bodies.Counted(asked.length)
+            content, rest = read_body(body, heads.unread)
+            sent = asked.head + (bodies.chunk(content, last=True) if asked.length is None else content)
+            if rest is not None and (read := read_by_h11(h11.Connection(h11.SERVER, 1 << 17), sent)):
+                assert (read[0].method, read[0].target, read[1]) == (asked.method, asked.target, content)
+                assert [value for name, value in read[0].headers if name == b"host"] == [asked.host]
+                assert asked.host.decode().lower().startswith(f"{asked.subdomain}.localhost")
+
+
+def proxy_responses(data):
+    with suppress(bodies.Malformed):
+        if (end := response.end_of_head(data, 0)) and (
+            answer := response.parse(data[:end], b"GET")
+        ).status >= 200:
+            content, _ = read_body(answer.body, data[end:])
+            injection = Injection(proxied.parse(b"GET / HTTP/1.1\r\nHost: a.localhost\r\n\r\n", b"::1"))
+            if injection.adapt(answer):
+                page = b"".join(injection.feed(it, last=False) for it in pieces(content))
+                assert (page + injection.feed(b"", last=True)).replace(TAG, b"") == content.replace(TAG, b"")
+            reader = h11.Connection(h11.CLIENT, 1 << 17)
+            reader.send(h11.Request(method="GET", target="/", headers=[("Host", "a")]))
+            sent = b"%b\r\nContent-Length: %d\r\n\r\n%b" % (answer.head, len(content), content)
+            if read := read_by_h11(reader, sent):
+                assert (read[0].status_code, read[1]) == (answer.status, content)
+
+
 SEEDS = {
+    proxy_requests: [
+        b"POST /a HTTP/1.1\r\nHost: a.localhost:1\r\nTransfer-Encoding: chunked\r\n\r\n"
+        b"1;a=b\r\nx\r\n0\r\nT: 1\r\n\r\n",
+        b"GET http://a.localhost HTTP/1.0\r\nConnection: Upgrade, A\r\nUpgrade: websocket\r\n"
+        b"Content-Length: 1\r\n\r\nx",
+    ],
+    proxy_responses: [
+        b"HTTP/1.1 200 OK\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n0\r\n\r\n",
+        b'HTTP/1.0 404 X\nContent-Type: text/html\nETag: W/"1"\nContent-Security-Policy: default-src *\n\n'
+        b"<!doctype html><!-- a --><html a='>'>"
+        b"<meta charset=x http-equiv=content-security-policy content=a><title>a</title><p>",
+    ],
     stdio: [
         b'{"jsonrpc":"2.0","id":2,"method":"call","params":{"tool":"serve","arguments":{"action":"list"}}}\n',
         b'{"id":"\\u00e9","error":{"message":"no","data":{"code":"X"}}}\r\n{"id":1.5e3,"result":null}\n',

@@ -1,0 +1,204 @@
+"""Real projects by name, in a real browser."""
+
+import os
+import shutil
+import sys
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.support.browser import open_page
+from tests.support.git import git, with_worktree
+from tests.support.named import UPSTREAM, raw
+from tests.support.npm import NEXT_OFFLINE, next_project, npm_project
+from tests.support.processes import FIXTURES
+from tests.support.waiting import until
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with open_page() as page:
+        yield page.context.browser
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.errors = []
+        page.on(
+            "console", lambda it: it.type == "error" and "404" not in it.text and page.errors.append(it.text)
+        )
+        page.on("pageerror", lambda error: page.errors.append(str(error)))
+        yield page
+
+
+def edit(file, old, new):
+    file.write_text(file.read_text().replace(old, new))
+
+
+def has_our_script(page):
+    """It has run, and has left no element."""
+    return page.evaluate(
+        """performance.getEntriesByName(location.origin + "/__nursery/tab.js").length === 1
+        && !document.querySelector("script[src*=__nursery]")"""
+    )
+
+
+def tab_lines(client, key):
+    return client.service("logs", id=key, grep="[browser]")["log"]
+
+
+def test_vite_runs_and_hot_reloads(world, page):
+    npm_project("vite-app", world.project)
+    client = world.client({"npm_config_update_notifier": "false"})
+    service = client.service("register", cmd="npm run dev -- --port $PORT", wait=25)
+    with page.expect_console_message(lambda it: "connected" in it.text):
+        page.goto(service["namedUrl"])
+    expect(page.locator("#route")).to_have_text("route /")
+    page.evaluate("window.kept = true")
+    edit(world.project / "src" / "style.css", "0, 128, 0", "1, 2, 3")
+    expect(page.locator("h1")).to_have_css("color", "rgb(1, 2, 3)")
+    assert page.evaluate("window.kept") and has_our_script(page)
+    assert page.errors == []
+
+
+def test_next_hydrates_and_hot_reloads(world, page):
+    next_project(world.project)
+    service = world.client(NEXT_OFFLINE).service("register", cmd="npm run dev", wait=25)
+    page.goto(service["namedUrl"], timeout=120_000)
+    expect(page.get_by_role("heading")).to_have_text("hydrated")
+    page.evaluate("window.kept = true")
+    edit(world.project / "app" / "page.js", "{stage}", "{stage} and edited")
+    expect(page.get_by_role("heading")).to_have_text("hydrated and edited")
+    assert page.evaluate("window.kept") and has_our_script(page)
+    assert page.errors == []
+
+
+def test_a_django_form_posts_with_csrf_on(client, page):
+    command = f"{sys.executable} {FIXTURES / 'django-form' / 'form.py'} runserver --noreload $PORT"
+    page.goto(client.service("register", cmd=command, wait=25)["namedUrl"])
+    assert has_our_script(page)
+    page.get_by_role("button").click()
+    expect(page.get_by_role("heading")).to_have_text("Thanks")
+
+
+def test_two_worktrees_keep_separate_cookies(world, client, page):
+    git(
+        world.project,
+        "worktree",
+        "move",
+        with_worktree(world.project),
+        other := world.project.with_name("功能分支"),
+    )
+    urls = [
+        client.service("register", name="web", kind="static", dir=str(it))["namedUrl"]
+        for it in (world.project, other)
+    ]
+    for number, url in enumerate(urls):
+        page.goto(url)
+        assert page.evaluate("document.cookie") == ""
+        page.evaluate(f"document.cookie = 'user={number}'")
+    page.goto(f"http://web-功能分支.localhost:{world.proxy_port}/")
+    assert page.evaluate("document.cookie") == "user=1"
+    page.goto(urls[0])
+    assert page.evaluate("document.cookie") == "user=0"
+
+
+def test_what_goes_wrong_in_a_tab_reaches_the_log(world, client, page):
+    (world.project / "index.html").write_text(
+        "<!doctype html><script src=gone.js></script><script src=app.js></script><h1>home</h1>"
+    )
+    (world.project / "app.js").write_text(
+        """console.error("%s is %o", "cart", {empty: true});
+        Promise.reject(new RangeError("no stock"));
+        for (const _ of "abc") setTimeout(function pay() { null.total; });
+        setTimeout(() => console.error("last"), 50);"""
+    )
+    page.goto(client.service("register", name="web", kind="static")["namedUrl"])
+    lines = until(lambda: (it := tab_lines(client, "web")) and it[-1].endswith("last") and it)
+    assert sorted(it.removeprefix("[browser] ") for it in lines) == [
+        "    at app.js:2:24",
+        "    at pay (app.js:3:65)",
+        "Uncaught (in promise) RangeError: no stock",
+        "Uncaught TypeError: Cannot read properties of null (reading 'total')",
+        'console.error: cart is {"empty":true}',
+        "console.error: last",
+        "failed to load script gone.js",
+    ]
+    assert any("cart is" in it for it in page.errors)
+
+
+def test_a_static_site_swaps_css_reloads_and_is_watched_only_while_a_tab_is_open(world, client, page):
+    def build(heading):
+        (site / "css").mkdir(parents=True)
+        (site / "css" / "a.css").write_text("h1 { color: rgb(1, 1, 1) }")
+        (site / "index.html").write_text(
+            f"<!doctype html><link rel=stylesheet href=css/a.css><h1>{heading}</h1>"
+        )
+
+    def watches():
+        folder = f"/proc/{client.nursery.pid}/fd"
+        return [it for it in os.listdir(folder) if "inotify" in os.path.realpath(f"{folder}/{it}")]
+
+    site = world.project / "dist"
+    build("first")
+    url = client.service("register", name="web", kind="static", dir=str(site))["namedUrl"]
+    assert not watches()
+    page.goto(url)
+    page.evaluate("window.kept = true")
+    edit(site / "css" / "a.css", "1, 1, 1", "2, 2, 2")
+    expect(page.locator("h1")).to_have_css("color", "rgb(2, 2, 2)")
+    assert page.evaluate("window.kept") and watches()
+
+    edit(site / "index.html", "first", "second")
+    expect(page.locator("h1")).to_have_text("second")
+    for heading in ("rebuilt", "rebuilt again"):
+        shutil.rmtree(site)
+        build(heading)
+        expect(page.locator("h1")).to_have_text(heading)
+    page.close()
+    until(lambda: not watches())
+
+
+def test_the_page_of_a_stopped_service_reloads_when_it_is_back(client, page):
+    page.goto(client.service("register", name="web", kind="static", start=False)["namedUrl"])
+    expect(page.locator("h1")).to_have_text("web is stopped")
+    client.service("start", id="web")
+    expect(page.locator("h1")).to_have_text("home")
+
+
+def test_another_sites_page_cannot_start_a_service_but_a_click_does(world, client, page):
+    lazy = client.service("register", name="lazy", cmd=UPSTREAM, onDemand=True, start=False)["namedUrl"]
+    (world.project / "index.html").write_text(
+        f"<img src={lazy}><iframe src={lazy}></iframe><script src={lazy}></script><a href={lazy}>open</a>"
+    )
+    page.goto(client.service("register", kind="static")["namedUrl"])
+    page.evaluate("url => fetch(url, {mode: 'no-cors'})", lazy)
+    page.evaluate(
+        "url => new Promise(done => new WebSocket(url).onerror = () => done())", lazy.replace("http", "ws")
+    )
+    assert client.show("lazy")["status"] == "stopped"
+    page.get_by_role("link").click()
+    expect(page.locator("body")).to_contain_text("x-forwarded-host")
+
+
+@pytest.mark.parametrize(
+    ("head", "body", "has_script"),
+    [
+        (b"Content-Security-Policy: default-src 'self'\r\n", "<meta charset=utf-8><h1>商店".encode(), True),
+        (
+            b"Content-Security-Policy: script-src 'nonce-a'\r\n",
+            "<meta charset=utf-8><h1>商店".encode(),
+            False,
+        ),
+        (b"", "<meta charset=gbk><h1>商店".encode("gbk"), True),
+        (b"", "<h1>商店".encode("utf-16"), False),
+    ],
+    ids=["own origin", "nonce", "GBK", "UTF-16"],
+)
+def test_policies_and_character_sets_survive(shared, page, head, body, has_script):
+    page.goto(shared.origin + raw(b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n" + head + b"\r\n" + body))
+    expect(page.locator("h1")).to_have_text("商店")
+    assert has_our_script(page) is has_script
+    assert page.errors == []

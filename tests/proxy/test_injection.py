@@ -1,0 +1,165 @@
+"""Which pages get the script, and what else of them changes."""
+
+import json
+import time
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from actors.proxy import request, response
+from actors.proxy.tab.injection import TAG, Injection
+from actors.proxy.tab.policies import allows_our_script
+from actors.proxy.tab.reports import MAX_LINES
+from tests.support.named import AS_A_TAB, UPSTREAM, Name, raw, read_until
+from tests.support.waiting import until
+
+HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n"
+
+
+def injected(*pieces):
+    injection = Injection(request.parse(b"GET / HTTP/1.1\r\nHost: a.localhost\r\n\r\n", b"::1"))
+    assert injection.adapt(response.parse(HEAD + b"\r\n", b"GET"))
+    return b"".join(injection.feed(it, last=False) for it in pieces) + injection.feed(b"", last=True)
+
+
+# `^` is where the script goes.
+PAGES = [
+    b"<!DOCTYPE html>\n<html lang=en><head><meta charset='gbk'><title>\xc9\xcc <b></title>^<link></head>",
+    b"\xef\xbb\xbf<!-- <head> --><!doctype html><html data-x='a>b'>^<body><header>",
+    b'<?xml version="1.0"?><!DOCTYPE html><HEAD>^<base href="//cdn.test/"><script>',
+    b"^<header>no head</header>",
+    b"^just words",
+    b"<title>only this</title>^",
+    b"<html><head><meta name=it's>^</head>",
+    b"""<meta http-equiv="Content-Security-Policy" content="default-src &#39;self&#39;">^<p>""",
+    b"""<meta content="script-src 'none'" http-equiv="content-security-policy"><p>""",
+    b"<!-- never closed",
+    b"",
+]
+
+
+@pytest.mark.parametrize("page", PAGES)
+@given(cuts=st.lists(st.integers(0, 100), max_size=6).map(sorted))
+def test_the_script_goes_after_the_prologue_however_the_page_is_cut(page, cuts):
+    plain = page.replace(b"^", b"")
+    pieces = [plain[start:end] for start, end in zip([0, *cuts], [*cuts, None], strict=True)]
+    assert injected(*pieces) == page.replace(b"^", TAG)
+
+
+@given(st.lists(st.sampled_from(PAGES) | st.binary(max_size=20)))
+def test_nothing_but_the_script_is_ever_added_or_lost(pieces):
+    assert injected(*pieces).replace(TAG, b"", 1) == b"".join(pieces)
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        "<!doctype html><p>".encode("utf-16"),
+        "<!doctype html><p>".encode("utf-16-le"),
+        b"<link href='%b'><meta charset=gbk>" % (b"a" * 980),
+        b"""<link><meta http-equiv="Content-Security-Policy" content="connect-src 'none'">""",
+        b"<!--" + b"a" * 20_000,
+    ],
+    ids=["marked UTF-16", "UTF-16", "late charset", "late policy", "long comment"],
+)
+def test_a_page_that_it_would_harm_is_left_alone(page):
+    assert injected(page) == page
+
+
+@pytest.mark.parametrize(
+    ("policy", "allowed"),
+    [
+        (b"frame-ancestors 'none'", True),
+        (b"default-src 'self'", True),
+        (b"default-src 'none'; script-src 'self'; connect-src *", True),
+        (b"default-src 'none'; script-src 'self'", False),
+        (b"script-src 'nonce-a'", False),
+        (b"script-src 'self' 'nonce-a' 'strict-dynamic'", False),
+        (b"script-src 'self'; script-src-elem 'unsafe-inline'", False),
+        (b"script-src 'none'; script-src 'self'", False),
+        (b"default-src 'self', script-src", False),
+        (b"sandbox allow-scripts", False),
+    ],
+)
+def test_a_policy_must_allow_it_as_it_stands(policy, allowed):
+    assert allows_our_script(policy) is allowed
+
+
+@pytest.mark.parametrize(
+    ("head", "headers"),
+    [
+        (HEAD, {"Accept": "text/html", "Sec-Fetch-Dest": "empty"}),
+        (HEAD, {"Accept": "*/*"}),
+        (HEAD.replace(b"html", b"plain"), AS_A_TAB),
+        (HEAD.replace(b"200", b"206"), AS_A_TAB),
+        (HEAD + b"Content-Encoding: gzip\r\n", AS_A_TAB),
+        (HEAD + b"Content-Disposition: attachment\r\n", AS_A_TAB),
+        (HEAD + b"Cache-Control: no-transform\r\n", AS_A_TAB),
+        (HEAD + b"Content-Security-Policy: script-src 'nonce-a'\r\n", AS_A_TAB),
+    ],
+)
+def test_what_is_no_page_or_forbids_it_crosses_unchanged(shared, head, headers):
+    answer = shared.ask(raw(head + b'ETag: "1"\r\nContent-Length: 3\r\n\r\n<p>'), headers)
+    assert (answer.body, answer.getheader("ETag"), answer.getheader("Content-Length")) == (b"<p>", '"1"', "3")
+
+
+def test_a_page_is_asked_for_uncompressed_and_streams(web):
+    assert web.echo(headers=AS_A_TAB)["headers"]["accept-encoding"] == "identity"
+    target = raw(HEAD + b"\r\n<!doctype html><title>a</title>|<p>late").encode()
+    with web.socket(b"GET %b HTTP/1.1\r\nHost: HOST\r\nAccept: text/html\r\n\r\n" % target) as sock:
+        read_until(sock, b"</title>")
+        web.ask("/go")
+        read_until(sock, TAG + b"<p>late")
+
+
+def test_each_form_of_a_page_has_its_own_validator_and_a_row_can_switch_it_off(client):
+    name = Name(client.service("register", name="web", kind="static"))
+    plain, page = name.ask(), name.ask(headers=AS_A_TAB)
+    assert page.body == TAG + plain.body
+    tag = {"If-None-Match": page.getheader("ETag")}
+    again = name.ask(headers=AS_A_TAB | tag)
+    assert (again.status, again.getheader("ETag")) == (304, page.getheader("ETag"))
+    assert name.ask(headers=tag).body == plain.body
+
+    assert "restarted" not in client.text("register", id="web", inject=False)
+    assert name.ask(headers=AS_A_TAB | tag).body == plain.body
+    assert name.ask("/__nursery/tab.js").body == b""
+
+
+def report(name, *texts, **headers):
+    return name.ask("/__nursery/report", {"Origin": name.origin} | headers, "POST", json.dumps(texts)).status
+
+
+def test_reports_are_same_origin_capped_and_stay_text(world, client):
+    client.services()
+    owner = world.client()
+    name = Name(owner.service("register", name="web", cmd=UPSTREAM))
+    assert report(name, "foreign", Origin="http://other.localhost") == 403
+    assert report(name, "foreign", **{"Sec-Fetch-Site": "cross-site"}) == 403
+    assert report(name, "a" * 17_000) == 413
+    assert report(name, 1) == 400
+    assert report(name, "one\rtwo\x1b[1Gthree\n\x1b[31mfour") == 200
+    assert owner.service("logs", id="web")["log"] == ["[browser] one", "[browser] three", "[browser] four"]
+    assert report(name, "flood\n" * 1000) == report(name, "more") == 200
+    log = owner.service("logs", id="web")["log"]
+    assert len(log) == MAX_LINES + 1 and "the rest are left out" in log[-1]
+
+
+def test_check_and_wake_on_see_a_tabs_error_until_the_next_edit(world, client):
+    name = Name(client.service("register", name="web", kind="static", wakeOn="[browser] Uncaught"))
+    report(name, "console.error: Error: handled\n    at f (a.js:1:1)", "failed to load img b.png")
+    assert client.serve("check", browser=False)["value"]["check"]["ok"]
+
+    error = "Uncaught TypeError: cart is undefined\n    at pay (app.js:12:3)"
+    report(name, error)
+    result = client.serve("check", browser=False)
+    assert result["value"]["check"]["errors"] == [
+        {"source": "browser", "text": "Uncaught TypeError: cart is undefined\n  at app.js:12"}
+    ]
+    assert "meanwhile" in result["text"] or until(lambda: "meanwhile" in client.text("list"))
+
+    report(name, error)
+    time.sleep(0.02)  # Files have a coarser clock.
+    (world.project / "app.js").write_text("// mended")
+    assert client.serve("check", browser=False)["value"]["check"]["ok"]
