@@ -54,7 +54,7 @@ class Exchange:
 
     @property
     def patience(self) -> float | None:
-        """How long the client may be silent. A service may think for as long as it likes, as at a breakpoint."""
+        """How long the client may be silent. A service may think without end, as at a breakpoint."""
         wire = self._downstream
         if wire.at_end and self._begun and not wire.unsent:  # It has most likely left a stream.
             return LINGER_SECONDS

@@ -71,7 +71,7 @@ def test_connections_are_kept_on_both_sides(shared):
 
 def test_pipelined_requests_are_answered_in_order(shared):
     chunked = b"POST /2 HTTP/1.1\r\nHost: HOST\r\nTransfer-Encoding: chunked\r\n\r\n"
-        b"2;x=y\r\nab\r\n0\r\nT: 1\r\n\r\n"
+    chunked += b"2;x=y\r\nab\r\n0\r\nT: 1\r\n\r\n"
     first = b"POST /1 HTTP/1.1\r\nHost: HOST\r\nContent-Length: 2\r\n\r\nab"
     answers = shared.talk(first + chunked + b"GET /3 HTTP/1.1\r\nHost: HOST\r\nConnection: close\r\n\r\n")
     facts = [json.loads(it.partition(b"\r\n\r\n")[2]) for it in answers.split(b"HTTP/1.1 200")[1:]]
