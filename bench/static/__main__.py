@@ -1,70 +1,24 @@
 """Runs every load against every server, prints the tables and writes the chart. Takes five minutes."""
 
 import argparse
-import os
 import resource
 import shutil
 import sys
-from collections import defaultdict
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from statistics import median
 
 from bench.static import strain
 from bench.static.chart import bar_charts
 from bench.static.contenders import NGINX, OURS, start_ours, start_peers
-from bench.static.loads import MIB, REAL_SITE, check_bytes, finish_wrk, lay_out, start_wrk
+from bench.static.loads import MIB, REAL_SITE, check_bytes, lay_out
 from bench.static.page import measure_page
+from bench.static.race import OTHER_CORES, Race, on_the_servers_core
 from bench.support.report import print_machine, print_table, progress
 from bench.support.stage import stage
 
 CHART = Path(__file__).parents[2] / "docs" / "static-files.svg"
-ROUND_SECONDS = 1
 PAGE_ROUNDS = 9
 PROGRAMS = ("wrk", "nginx", "caddy", "chromium", "npm")
-SERVER_CORE, *OTHER_CORES = sorted(os.sched_getaffinity(0))
-
-
-@contextmanager
-def on_the_servers_core():
-    """What is started here stays on that core, and all else keeps off it."""
-    os.sched_setaffinity(0, {SERVER_CORE})
-    try:
-        yield
-    finally:
-        os.sched_setaffinity(0, OTHER_CORES)
-
-
-class Race:
-    """Servers take turns of one second, so that a change in the machine's speed meets them all."""
-
-    def __init__(self, servers, loads):
-        self._servers = servers
-        self._loads = loads
-        self._rounds = defaultdict(list)
-        self._cpu = defaultdict(list)
-        self.memory = {server.name: 0 for server in servers}
-
-    def run(self, load, rounds):
-        for number in range(rounds):
-            first = number % len(self._servers)
-            for server in self._servers[first:] + self._servers[:first]:
-                cpu = server.cpu_seconds()
-                result = finish_wrk(start_wrk(load, server, ROUND_SECONDS))
-                assert not (server.name == OURS and result.socket_errors), f"socket errors in {load.name}"
-                self.memory[server.name] = max(self.memory[server.name], server.memory() / MIB)
-                self._cpu[server.name, load.name].append(
-                    (server.wait_quiet() - cpu) / max(result.requests, 1)
-                )
-                self._rounds[server.name, load.name].append(result)
-
-    def medians(self, name, figure):
-        """One for each load."""
-        return [median(getattr(it, figure) for it in self._rounds[name, load.name]) for load in self._loads]
-
-    def cpu(self, name):
-        return [median(self._cpu[name, load.name]) for load in self._loads]
 
 
 def report(race, loads):

@@ -28,11 +28,16 @@ class Server:
     name: str
     port: int
     pid: int
+    domain: str = "127.0.0.1"
+
+    @property
+    def host(self):
+        return f"{self.domain}:{self.port}"
 
     def get(self, target, headers=None):
         """The response, and its body."""
         with closing(HTTPConnection("127.0.0.1", self.port, PATIENCE)) as connection:
-            connection.request("GET", target, headers=headers or {})
+            connection.request("GET", target, headers={"Host": self.host} | (headers or {}))
             response = connection.getresponse()
             return response, response.read()
 
@@ -72,28 +77,30 @@ def start_ours(world):
 
 def start_peers(world):
     commands = {
-        NGINX: _nginx,
+        NGINX: nginx,
         "Caddy": _caddy,
         "sirv-cli": _sirv,
         "http.server": _python,
         "Starlette": _starlette,
     }
-    servers = []
-    for port, (name, command) in zip(reversed(world.ports), commands.items(), strict=False):
-        # Some print a line for each request.
-        quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        process = subprocess.Popen(command(world, port), cwd=world.project, env=world.env, **quiet)
-        world.cleanup.enter_context(process)
-        world.cleanup.callback(process.terminate)
-        until(lambda port=port, process=process: process.poll() is not None or not is_free(port))
-        assert process.poll() is None, f"{name} did not start; run it to see why: {process.args}"
-        servers.append(Server(name, port, process.pid))
-    return servers
+    pairs = zip(reversed(world.ports), commands.items(), strict=False)
+    return [start_peer(world, name, port, command(world, port)) for port, (name, command) in pairs]
 
 
-def _nginx(world, port):
-    config = world.project.with_name("nginx.conf")
-    config.write_text(Template((PEERS / "nginx.conf").read_text()).substitute(port=port))
+def start_peer(world, name, port, command, env=None):
+    # Some print a line for each request.
+    quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    process = subprocess.Popen(command, cwd=world.project, env=world.env | (env or {}), **quiet)
+    world.cleanup.enter_context(process)
+    world.cleanup.callback(process.terminate)
+    until(lambda: process.poll() is not None or not is_free(port))
+    assert process.poll() is None, f"{name} did not start; run it to see why: {process.args}"
+    return Server(name, port, process.pid)
+
+
+def nginx(world, port, template=PEERS / "nginx.conf", **values):
+    config = world.project.with_name(f"nginx-{port}.conf")
+    config.write_text(Template(template.read_text()).safe_substitute(port=port, **values))
     # Started by root, the worker would become a user who cannot read the site.
     user = ["-g", "user root;"] if os.geteuid() == 0 else []
     return ["nginx", "-p", world.project, "-e", "stderr", "-c", config, *user]

@@ -67,11 +67,11 @@ def lay_out(root):
     shutil.copytree(REAL_SITE, root / "manual", ignore=shutil.ignore_patterns(".*"))
     files = sorted(path.relative_to(root) for path in (root / "manual").rglob("*") if path.is_file())
     assert len(files) >= 1000
-    modules = _scripts(root, "assets", MODULES)
+    modules = scripts(root, "assets", MODULES)
     return [
         Load("First load", modules, browser=True),
         Load("Reload", modules, browser=True, revalidates=True),
-        Load("Uncached", _scripts(root, "many", UNCACHED), browser=True),
+        Load("Uncached", scripts(root, "many", UNCACHED), browser=True),
         Load("1 KiB", ("/1k.bin",)),
         Load("100 KiB", ("/100k.bin",)),
         Load("10 MiB", ("/10m.bin",), connections=8),
@@ -80,7 +80,7 @@ def lay_out(root):
     ]
 
 
-def _scripts(root, folder, count):
+def scripts(root, folder, count):
     (root / folder).mkdir()
     targets = tuple(f"/{folder}/module-{number}.js" for number in range(count))
     for target in targets:
@@ -106,7 +106,7 @@ def requests_of(load, server):
     template = CHROMIUM if load.browser else "GET {target} HTTP/1.1\nHost: {host}\n{conditions}\n"
     for number, target in enumerate(load.targets):
         lines = "".join(f"{name}: {value}\n" for name, value in headers_for(load, server, target).items())
-        host, importer = f"127.0.0.1:{server.port}", load.targets[number // 4]
+        host, importer = server.host, load.targets[number // 4]
         yield template.format(target=target, host=host, importer=importer, conditions=lines).replace(
             "\n", "\r\n"
         )
@@ -133,7 +133,7 @@ def start_wrk(load, server, seconds):
         command += f"--script={Path(__file__).with_name('requests.lua')}", "/dev/stdin"
         requests = "\0".join(requests_of(load, server))
     else:  # A script slows wrk down, so a single target goes without.
-        headers = headers_for(load, server, load.targets[0])
+        headers = {"Host": server.host} | headers_for(load, server, load.targets[0])
         command += (f"--header={name}: {value}" for name, value in headers.items())
     wrk = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     with wrk.stdin:

@@ -1,0 +1,1 @@
+"""The proxy of the named URLs beside Caddy, nginx and portless: `python -m bench.proxy`."""
