@@ -126,7 +126,8 @@ def test_what_goes_wrong_in_a_tab_reaches_the_log(world, client, page):
         "console.error: last",
         "failed to load script gone.js",
     ]
-    assert any("cart is" in it for it in page.errors)
+    assert has_our_script(page)
+    assert "last" in page.errors
 
 
 def test_a_static_site_swaps_css_reloads_and_is_watched_only_while_a_tab_is_open(world, client, page):
