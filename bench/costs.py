@@ -21,6 +21,8 @@ KILLS = 10
 STARTS = 40
 IDLE_SECONDS = 20
 CONNECT_POLL = 0.0002
+# Before each start, so that none pays for what the other supervisor does after its own.
+REST = 0.05
 
 
 def cold_start():
@@ -53,6 +55,10 @@ def start_overhead():
         wait_accepting(port)
         return process
 
+    def rested(*action, **options):
+        time.sleep(REST)
+        return milliseconds(*action, **options)
+
     def pm2_new(port):
         pm2.launch("web", LISTEN, {"PORT": port})
         wait_accepting(port)
@@ -65,16 +71,17 @@ def start_overhead():
     with stage() as world:
         client, pm2, port = world.client(), Pm2(world).connect(), world.ports[-1]
         for _ in range(STARTS):
+            time.sleep(REST)
             began = time.perf_counter()
             with bare(port) as process:
                 times = [1000 * (time.perf_counter() - began)]
                 process.kill()
-            times.append(milliseconds(client.service, "register", name="web", cmd=LISTEN))
-            times.append(milliseconds(pm2_new, port))
+            times.append(rested(client.service, "register", name="web", cmd=LISTEN))
+            times.append(rested(pm2_new, port))
             client.serve("stop", id="web")
             pm2.stop(["web"])
-            times.append(milliseconds(client.service, "start", id="web"))
-            times.append(milliseconds(pm2_again, port))
+            times.append(rested(client.service, "start", id="web"))
+            times.append(rested(pm2_again, port))
             assert client.show("web")["status"] == "running"
             client.serve("remove", id="web")
             pm2.call("delete", "web")

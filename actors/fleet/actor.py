@@ -4,7 +4,7 @@ A request about a service that another nursery owns is passed on to that nursery
 """
 
 import logging
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, suppress
 from functools import partial
 from typing import assert_never
 
@@ -171,6 +171,9 @@ class _Fleet:
 
     async def save(self, change: Put | PutAll) -> Outcome:
         return await self._roster.consult(change)
+
+    def saving(self, put: Put) -> AbstractAsyncContextManager[Outcome]:
+        return self._roster.saving(put)
 
     async def views(self, *rows: Row) -> tuple[Service, ...]:
         snapshot, us = self._roster.snapshot, await self._peer_server.ask(WhoAmI())

@@ -1,5 +1,7 @@
 """What a program that owns nothing can do with services: edit the registry itself, and ask the nurseries."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from typing import TypeVar
 
 import trio
@@ -44,6 +46,11 @@ class FleetClient:
     async def save(self, change: Put | PutAll) -> Outcome:
         """By writing the file, which a sandbox forbids. No token lets us introduce a command."""
         return await self._edit(change)
+
+    @asynccontextmanager
+    async def saving(self, put: Put) -> AsyncIterator[Outcome]:
+        """A nursery knows only what the file says, so nothing can begin sooner."""
+        yield await self._edit(replace(put, ahead=False))
 
     async def views(self, *rows: Row) -> tuple[Service, ...]:
         states, snapshot = await self._remote.states([it.id for it in rows]), await self.read()

@@ -12,7 +12,7 @@ from actors.fleet.messages import Register, Start
 from actors.fleet.reach import Reach, if_elsewhere
 from actors.fleet.views import DONE, OUTDATED, Service
 from actors.peers.discovery import NoNursery
-from actors.registry.actor import EXISTS, Put
+from actors.registry.actor import EXISTS, Outcome, Put
 from actors.registry.projects import are_neighbours, project_of, projects_of
 from actors.registry.rows import MAX_NAME, Definition, Row, check_well_formed, tidy_name
 from actors.registry.snapshot import NoSuchService, Snapshot
@@ -43,7 +43,12 @@ async def register(reach: Reach, wish: Register) -> Service:
     target, notes = await _target(reach, wish)
     if target and wish.start is not False:
         await _check_survivable(reach, target, wish.definition)
-    outcome = await reach.save(Put(wish.definition, target.id if target else "", cwd=wish.cwd))
+    put = Put(wish.definition, target.id if target else "", cwd=wish.cwd, ahead=bool(wish.start))
+    async with reach.saving(put) as outcome:
+        return await _bring_up(reach, wish, outcome, notes)
+
+
+async def _bring_up(reach: Reach, wish: Register, outcome: Outcome, notes: list[str]) -> Service:
     row, before = outcome.row, outcome.before
     assert row is not None
     notes += _remarks(wish, row, before, outcome.snapshot)

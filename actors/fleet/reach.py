@@ -4,6 +4,7 @@ A nursery takes them with its own actors, and the command line by the file and b
 is built on them, in `editing` and `stopping`, is the same for both.
 """
 
+from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
 from actors.fleet.messages import Start
@@ -21,6 +22,9 @@ class Reach(Protocol):
     async def read(self) -> Snapshot: ...
 
     async def save(self, change: Put | PutAll) -> Outcome: ...
+
+    def saving(self, put: Put) -> AbstractAsyncContextManager[Outcome]:
+        """The block may run while the row goes to the disk, and ends after that. A failure cancels it."""
 
     async def views(self, *rows: Row) -> tuple[Service, ...]: ...
 

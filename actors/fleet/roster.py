@@ -1,6 +1,7 @@
 """Keeps the service actors in step with the registry: a deleted row's actor ends, a changed row's is told."""
 
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -8,11 +9,12 @@ import trio
 
 from actors.fleet.views import out_of_reach
 from actors.peers.claims import Claim
-from actors.registry.actor import Outcome, Read, RegistryMessage
+from actors.registry.actor import AwaitSaved, Outcome, Put, Read, RegistryMessage
 from actors.registry.rows import Row
 from actors.registry.snapshot import Snapshot
 from actors.runtime.errors import ActorCrashed, NoAnswer, Refusal
 from actors.runtime.mailbox import LONGEST, PATIENCE, Mailbox, Request
+from actors.runtime.supervision import background
 from actors.service.actor import service
 from actors.service.events import RowChanged
 from actors.service.failed_start import FailedStart
@@ -69,6 +71,32 @@ class Roster:
                     with suppress(Refusal):
                         await member.inbox.ask(Settle())
         return outcome
+
+    @asynccontextmanager
+    async def saving(self, put: Put) -> AsyncIterator[Outcome]:
+        """If the save fails, the row is gone again, and so is whatever the block has started of it."""
+
+        async def confirm(row: Row) -> None:
+            with trio.CancelScope(shield=True):
+                try:
+                    await self._registry.ask(AwaitSaved(row.id), within=LONGEST)
+                except Refusal:
+                    meanwhile.cancel_scope.cancel()
+                    await self.read()
+                    await self.wait_gone(row.id)
+                    raise
+            saved.set()
+
+        saved = trio.Event()
+        async with background() as meanwhile:
+            with trio.CancelScope(shield=True):
+                outcome = await self.consult(put)
+            assert outcome.row is not None
+            meanwhile.start_soon(confirm, outcome.row)
+            try:
+                yield outcome
+            finally:
+                await saved.wait()
 
     async def ask(self, service_id: str, request: Request[T], within: float = PATIENCE) -> T:
         """Any request to a service may be repeated, so one that its actor crashes on goes to the next."""

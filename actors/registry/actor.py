@@ -1,7 +1,7 @@
 """The registry actor: the one reader and writer of `services.json` in this process."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import msgspec
 import trio
@@ -13,8 +13,8 @@ from actors.registry.snapshot import Snapshot
 from actors.registry.store import Store
 from actors.registry.subdomains import Subdomains
 from actors.runtime.clock import epoch_ms
-from actors.runtime.errors import Cause, Refusal
-from actors.runtime.mailbox import Mailbox, Request
+from actors.runtime.errors import Cause, Refusal, expected
+from actors.runtime.mailbox import Mailbox, Reply, Request
 from actors.runtime.supervision import background, supervise
 
 AWAY_POLL = 0.05
@@ -48,6 +48,14 @@ class Put(Request[Outcome], frozen=True):
     found: Origin | None = None
     # The caller's directory, which outside Git may be the project that a new row is named after.
     cwd: str = ""
+    # Answer for a new row before it is on the disk. `AwaitSaved` must follow.
+    ahead: bool = False
+
+
+class AwaitSaved(Request[None], frozen=True):
+    """Answered once the row of a `Put` with `ahead` is on the disk. If it is refused, the row is gone."""
+
+    id: str
 
 
 class PutAll(Request[Outcome], frozen=True):
@@ -62,26 +70,40 @@ class Delete(Request[Outcome], frozen=True):
     id: str
 
 
-RegistryMessage = Read | Put | PutAll | Delete
+# A row as it is to be, and as it is.
+Planned = tuple[Row | None, Row | None]
+RegistryMessage = Read | Put | PutAll | Delete | AwaitSaved
 
 
 async def registry(inbox: Mailbox[RegistryMessage], store: Store, ports: Mailbox[PortMessage]) -> None:
     """The store outlives a crash, since the last good rows are all that is left of a broken file."""
+    saves: dict[str, Reply] = {}
     async with background() as tasks:
-        await supervise(inbox, lambda: inbox.answer_concurrently(_Registry(store, ports, tasks).handle))
+        await supervise(
+            inbox, lambda: inbox.answer_concurrently(_Registry(store, ports, tasks, saves).handle)
+        )
 
 
 class _Registry:
-    def __init__(self, store: Store, ports: Mailbox[PortMessage], tasks: trio.Nursery) -> None:
+    def __init__(
+        self, store: Store, ports: Mailbox[PortMessage], tasks: trio.Nursery, saves: dict[str, Reply]
+    ) -> None:
         self._tasks = tasks
+        self._saves = saves
+        self._watching = False
         self._store = store
         self._ports = ports
         self._seen = Snapshot()
 
-    async def handle(self, message: RegistryMessage) -> Outcome:
+    async def handle(self, message: RegistryMessage) -> Outcome | None:
         """What needs no write takes no lock, and so waits for nobody."""
+        if isinstance(message, AwaitSaved):
+            if save := self._saves.pop(message.id, None):
+                await save.wait_answer()
+            return None
         snapshot = self._store.read()
-        if self._store.away and not self._tasks.child_tasks:
+        if self._store.away and not self._watching:
+            self._watching = True
             self._tasks.start_soon(self._watch_absence)
         row = before = None
         if not isinstance(message, Read):
@@ -89,19 +111,51 @@ class _Registry:
             for change in changes:
                 row, before = _planned(change, snapshot)
                 settled = row == before and (row is None or (row.port and row.id not in snapshot.doubts))
-                if not settled or snapshot.problem or self._store.away:
-                    row, before = await self._save(changes)
+                if not settled or snapshot.problem or self._store.away or self._store.ahead:
+                    if isinstance(message, Put) and message.ahead and before is None:
+                        row, before = await self._tasks.start(self._save_behind, message)
+                    else:
+                        row, before = await self._save(changes)
                     snapshot = self._store.read()
                     break
         outcome = Outcome(snapshot, time.monotonic_ns(), row, before)
         await self._release_vacated(snapshot)
         return outcome
 
-    async def _save(self, changes: Sequence[Put | Delete]) -> tuple[Row | None, Row | None]:
-        row = before = None
+    async def _save_behind(self, put: Put, task_status: trio.TaskStatus[Planned]) -> None:
+        saved, announced = Reply(), list[Row]()
+
+        def announce(row: Row) -> None:
+            self._saves[row.id] = saved
+            announced.append(row)
+            task_status.started((row, None))
+
+        try:
+            planned = await self._save((put,), announce)
+        except Exception as error:  # Once the asker has left, nobody is above us but the root.
+            if not announced:
+                raise
+            saved.refuse(expected(error) or Refusal(f"internal error in the registry: {error!r}"))
+        else:
+            saved()
+            if not announced:
+                task_status.started(planned)
+
+    async def _save(
+        self, changes: Sequence[Put | Delete], announce: Callable[[Row], None] | None = None
+    ) -> Planned:
+        """`announce` gets a new row before it is on the disk."""
+        row = before = announced = None
+
+        def drafted() -> None:
+            nonlocal announced
+            if announce and row and not (before or announced):
+                announce(announced := row)
 
         async def change(document: Document) -> bytes | None:
             nonlocal row, before
+            if announced:  # An editor has saved in between, and the row is in use by now.
+                return document.with_row(announced)
             await self._release_vacated(document.snapshot)
             text = None
             for message in changes:
@@ -119,7 +173,7 @@ class _Registry:
                 text = document.with_row(row, "subdomain", *["dir"] * bool(message.definition.dir))
             return text
 
-        await self._store.edit(change)
+        await self._store.edit(change, drafted if announce else None)
         return row, before
 
     async def _watch_absence(self) -> None:
@@ -127,6 +181,7 @@ class _Registry:
         while self._store.away:
             await trio.sleep(AWAY_POLL)
             self._store.read()
+        self._watching = False
 
     async def _release_vacated(self, snapshot: Snapshot) -> None:
         before, self._seen = self._seen, snapshot
@@ -138,8 +193,7 @@ def _held_ports(snapshot: Snapshot) -> frozenset[int]:
     return frozenset(row.port for row in snapshot.rows.values() if row.port)
 
 
-def _planned(message: Put | Delete, snapshot: Snapshot) -> tuple[Row | None, Row | None]:
-    """The row as it is to be, and as it is."""
+def _planned(message: Put | Delete, snapshot: Snapshot) -> Planned:
     if isinstance(message, Delete):
         return None, snapshot.rows.get(message.id)
     found = message.found

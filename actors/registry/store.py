@@ -9,6 +9,7 @@ import trio
 
 from actors.registry.document import Document
 from actors.registry.reader import Away, Reader, read_text
+from actors.registry.snapshot import Snapshot
 from actors.runtime.errors import Refusal, expected
 from actors.runtime.files import replace_unchanged, try_lock
 from actors.sandbox.secrets import holds_secret
@@ -16,6 +17,8 @@ from actors.sandbox.secrets import holds_secret
 # A save takes milliseconds; a writer that keeps the lock for this long is frozen.
 LOCK_PATIENCE = 5.0
 LOCK_POLL = 0.002
+
+Change = Callable[[Document], Awaitable[bytes | None]]
 
 
 class Store(Reader):
@@ -26,9 +29,17 @@ class Store(Reader):
         self._expected = self._lock.exists()
         self._turn = trio.Lock()
         self._saved_at = -math.inf
+        # What `read` gives while that is on its way to the disk.
+        self.ahead: Snapshot | None = None
 
-    async def edit(self, change: Callable[[Document], Awaitable[bytes | None]]) -> None:
-        """Save the text that `change` makes of the current document, unless it returns None."""
+    def read(self) -> Snapshot:
+        return self.ahead or super().read()
+
+    async def edit(self, change: Change, drafted: Callable[[], None] | None = None) -> None:
+        """Save the text that `change` makes of the current document, unless it returns None.
+
+        With `drafted`, the new rows count from its call on, and no longer if the save then fails.
+        """
         asked_at = trio.current_time()
         async with self._turn:
             # The time in the queue counts unless the queue moves, so all who wait for a holder fail as one.
@@ -36,7 +47,7 @@ class Store(Reader):
             try:
                 while True:
                     with try_lock(self._lock) as held, suppress(Away):
-                        if held and await self._try_edit(change):
+                        if held and await self._try_edit(change, drafted):
                             self._saved_at = trio.current_time()
                             return
                     if trio.current_time() >= deadline:
@@ -44,14 +55,19 @@ class Store(Reader):
                     await trio.sleep(LOCK_POLL)
             except OSError as error:
                 raise Refusal(f"cannot save {self._path}: {expected(error) or error.strerror}") from None
+            finally:
+                self.ahead = None
         cause = "something keeps changing it" if held else f"another process has held {self._lock.name}"
         raise Refusal(f"cannot save {self._path}: {cause} for {LOCK_PATIENCE:g} s")
 
-    async def _try_edit(self, change: Callable[[Document], Awaitable[bytes | None]]) -> bool:
+    async def _try_edit(self, change: Change, drafted: Callable[[], None] | None) -> bool:
         current, before = self._load(), self._text
         if (text := await change(current)) is None:
             return True
         document = Document(text)
+        if drafted:
+            self.ahead = document.snapshot
+            drafted()
         secret = any(holds_secret(row.env) for row in document.snapshot.rows.values())
         saved = await trio.to_thread.run_sync(
             replace_unchanged, self._path, text, lambda it: read_text(it) == before, secret

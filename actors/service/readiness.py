@@ -32,6 +32,8 @@ BUSY_POLL = 0.1
 BANNER_SHARE = 0.25
 MIN_BANNER_WAIT = 0.005
 MAX_BANNER_WAIT = 0.5
+# The look that has found a server stands for one more within this time: that for the answer to its start.
+FRESH = 0.003
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,7 @@ class Readiness:
         self._last = Sighting(None, ())
         self._name_leads_to: dict[str, bool] = {}
         self._closed = False
+        self._fresh_until = -math.inf
 
     def hear(self, output: bytes) -> None:
         self._banner.feed(output)
@@ -68,6 +71,7 @@ class Readiness:
             await self._pause.sleep(_within(MIN_POLL, (trio.current_time() - began) * POLL_SHARE, limit))
         patience = min((trio.current_time() - began) * BANNER_SHARE, MAX_BANNER_WAIT)
         if patience < MIN_BANNER_WAIT or address.port in self._banner.ports:
+            self._fresh_until = trio.current_time() + FRESH
             return address
         with trio.move_on_after(patience):
             while address.port not in self._banner.ports:
@@ -76,6 +80,9 @@ class Readiness:
 
     async def look(self, tree: Tree) -> Sighting:
         """When we cannot look, for lack of descriptors, the last sighting stands."""
+        fresh, self._fresh_until = trio.current_time() < self._fresh_until, -math.inf
+        if fresh:
+            return self._last
         async with self._one_look:
             with suppress(OSError):
                 listeners = await self._listeners(tree)

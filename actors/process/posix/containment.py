@@ -22,7 +22,7 @@ from actors.process.posix.lifeline import Lifeline
 from actors.process.posix.sweep import Orphans, in_thread, sweep
 from actors.process.tree import Command, Containment, Ending, Listener, Tree, Usage
 from actors.runtime.errors import Refusal
-from actors.runtime.supervision import running
+from actors.runtime.supervision import background, running
 
 # A keeper that needs this much longer than the grace period is stuck, and we take over.
 KEEPER_PATIENCE = 5.0
@@ -30,6 +30,8 @@ KEEPER_PATIENCE = 5.0
 LAUNCH_PATIENCE = 30.0
 # So does a look at a tree, and a list of all services waits for it.
 LOOK_PATIENCE = 2.0
+# For how long what one look has found stands for the next.
+FRESH = 0.01
 # Commands get the limit that we were given; we raise our own, at five descriptors a service.
 GIVEN_FILE_LIMIT = resource.getrlimit(resource.RLIMIT_NOFILE)
 # macOS calls its hard limit infinite, and refuses a soft one above this.
@@ -104,13 +106,14 @@ class _Keepers:
             self._ledger.record(lifeline.keeper, view.proof)
             try:
                 # Output is read until the very end: a full pipe would hold up a clean exit.
-                async with running(lifeline.pump, output):
+                async with running(lifeline.pump, output), background() as meanwhile:
                     try:
                         pid = await _launch(lifeline, *view.marked(command))
                         with suppress(OSError):  # The mark is proof enough.
                             if root := view.proof_of_root(pid):
                                 entries.append(root)
                                 self._ledger.record(lifeline.keeper, root)
+                        meanwhile.start_soon(self._forker.fork_ahead)
                         yield _KeptTree(pid, lifeline, view, self._one_look)
                     finally:
                         with trio.CancelScope(shield=True):
@@ -157,6 +160,8 @@ class _KeptTree:
         self.pid = pid
         self._lifeline = lifeline
         self._view = view
+        self._usage: Usage | None = None
+        self._fresh_until = 0.0
 
     async def wait_ended(self) -> Ending:
         match await self._lifeline.next_report():
@@ -166,10 +171,21 @@ class _KeptTree:
                 return Ending(None)
 
     async def listeners(self) -> list[Listener]:
-        return await self._look(self._view.listeners)
+        """The usage of a tree that listens is mostly asked for next, and costs less than a thread's turn."""
+
+        def scan() -> tuple[list[Listener], Usage | None]:
+            found = self._view.listeners()
+            return found, self._view.usage() if found else None
+
+        listeners, self._usage = await self._look(scan)
+        self._fresh_until = trio.current_time() + FRESH
+        return listeners
 
     async def usage(self) -> Usage:
-        return await self._look(self._view.usage)
+        usage, self._usage = self._usage, None
+        return (
+            usage if usage and trio.current_time() < self._fresh_until else await self._look(self._view.usage)
+        )
 
     async def _look(self, scan: Callable[[], T]) -> T:
         """An abandoned scan keeps its turn until it ends, so that no two ever run at once."""

@@ -1,6 +1,6 @@
 """The nursery's end of the fork server: started at first use, and again whenever it has died.
 
-One keeper is always forked ahead, so that a start does not wait for a fork.
+One keeper is forked ahead, so that a start does not wait for a fork.
 """
 
 import sys
@@ -24,6 +24,8 @@ from actors.runtime.errors import Refusal, expected
 ATTEMPTS = 3
 # A fork server that says nothing for this long is frozen, and is replaced.
 SERVER_PATIENCE = 10.0
+# A command that has just been started has the CPU to itself for this long, before the next keeper is forked.
+HEAD_START = 0.025
 
 # Isolated, so that neither the working directory nor PYTHONPATH can supply another `actors`.
 _BOOT = (
@@ -66,13 +68,17 @@ class Forker:
                         self._bury_server()
                     taken, self._spare = self._spare, None
                     if alive:
-                        with suppress(OSError):  # The next start tries again, and reports it.
-                            self._spare = await self._fork()
                         return taken
                     taken.close()
             except OSError as error:
                 raise Refusal(f"the process could not be started: {expected(error) or error}") from None
         raise Refusal("the process could not be started: the fork server keeps dying")
+
+    async def fork_ahead(self) -> None:
+        await trio.sleep(HEAD_START)
+        async with self._turn:
+            with suppress(OSError):  # The next start tries again, and reports it.
+                self._spare = self._spare or await self._fork()
 
     def close(self) -> None:
         if self._spare is not None:
