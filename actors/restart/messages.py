@@ -7,6 +7,12 @@ import msgspec
 from actors.restart.dsh import Activity, Dsh, FailedPlugin
 from actors.runtime.mailbox import Request
 
+# Of a DSH outside any terminal: for the one that it has left, the command line and the agent.
+DETACHED_ADVICE = (
+    "The command `dsh-nursery self-restart login` prints its login URL, "
+    "and `dsh-nursery self-restart stop` ends it."
+)
+
 # The results of the tool's actions have the open shapes that its callers know.
 Data = dict[str, Any]
 

@@ -9,6 +9,7 @@ from actors.process.tree import NOT_INHERITED
 from actors.registry.rows import Row
 
 _PORT_REFERENCE = re.compile(r"\$(PORT(?:_\w+)?)\b|\$\{(PORT(?:_\w+)?)\}", re.ASCII)
+_OWN_PORT_OR_NUMBER = re.compile(r"(?:\$\{?(?:env:)?|%)(?:LOCALHOST_)?PORT\b|\b\d+\b")
 
 
 def base_environment(inherited: Mapping[str, str], login: Mapping[str, str]) -> dict[str, str]:
@@ -36,8 +37,8 @@ def ports_named(*texts: str) -> set[str]:
 
 def passes_port_on(row: Row) -> bool:
     """Whether the command, or one of its variables, names the assigned port."""
-    reference = re.compile(rf"(?:\$\{{?(?:env:)?|%)(?:LOCALHOST_)?PORT\b|\b{row.port}\b")
-    return any(map(reference.search, (row.cmd, *row.env.values())))
+    mentions = (it for text in (row.cmd, *row.env.values()) for it in _OWN_PORT_OR_NUMBER.findall(text))
+    return any(it == str(row.port) or not it.isdigit() for it in mentions)
 
 
 def _search_path(inherited: Mapping[str, str], login: Mapping[str, str]) -> str:

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 
-from actors.restart.messages import Data
-from actors.restart.state import detached
+from actors.restart.messages import DETACHED_ADVICE, Data
 
 
 def describe(action: str, data: Data) -> str:
@@ -74,7 +73,7 @@ def _status(data: Data) -> Iterator[str]:
     if last:
         yield from _report(last)
     for host in data.get("detached", ()):
-        yield f"DSH (pid {host['pid']}) runs outside any terminal. {detached.ADVICE}"
+        yield f"DSH (pid {host['pid']}) runs outside any terminal. {DETACHED_ADVICE}"
     yield from _plan(data["plan"]) if data["plan"] else [f"No restart is possible: {data['planError']}"]
     if data.get("resumePending"):
         yield f"Conversations waiting to be resumed: {data['resumePending']}"

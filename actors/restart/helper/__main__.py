@@ -20,8 +20,7 @@ from actors.restart.helper.preflight import preflight
 from actors.restart.helper.relaunch import Relaunch
 from actors.restart.helper.teardown import ask_to_end, doomed_below, end_all, kill_all, wait_until
 from actors.restart.helper.terminal import terminal_of
-from actors.restart.messages import Depart, Departure, FailedPlugins, Follow
-from actors.restart.state import detached
+from actors.restart.messages import DETACHED_ADVICE, Depart, Departure, FailedPlugins, Follow
 from actors.restart.state.directory import LOCK_PATIENCE, StateDir
 from actors.restart.state.job import Job, Pending
 from actors.restart.state.report import Stage, now
@@ -61,7 +60,7 @@ class _Restart:
             await relaunch.see_up(same_process if in_place else None, self._failed_before)
             if (report := self._journal.report).detached:
                 rolled_back = " on its last good configuration" if report.rolled_back else ""
-                tell(f"DSH is up again{rolled_back}, outside this terminal. {detached.ADVICE}")
+                tell(f"DSH is up again{rolled_back}, outside this terminal. {DETACHED_ADVICE}")
 
     async def _wait_for_the_moment(self) -> None:
         options = self._job.options

@@ -3,7 +3,7 @@
 import json
 from datetime import datetime
 
-from actors.restart.state import detached
+from actors.restart.messages import DETACHED_ADVICE
 from actors.restart.state.job import Pending
 from actors.restart.state.report import Report, Stage
 from actors.restart.state.waiting_prompts import Continuation
@@ -57,7 +57,7 @@ def trouble(report: Report) -> str | None:
         lines.append(f"DSH is up, but these plugins did NOT load. Tell the user.\n{_block(failures)}")
     if report.detached:
         lines.append(
-            f"DSH now runs outside any terminal. {detached.ADVICE} Both are for the user to run: tell them."
+            f"DSH now runs outside any terminal. {DETACHED_ADVICE} Both are for the user to run: tell them."
         )
     if report.error:
         lines.append(f"The restart ended as {report.state}:\n{_block(report.error)}")

@@ -11,11 +11,6 @@ from actors.restart.dsh import Dsh
 from actors.restart.state.directory import StateDir
 
 FILE = "detached.json"
-# For the terminal that it has left, the command line and the agent. The panel has it in both languages.
-ADVICE = (
-    "The command `dsh-nursery self-restart login` prints its login URL, "
-    "and `dsh-nursery self-restart stop` ends it."
-)
 
 
 class Detached(msgspec.Struct, frozen=True):
