@@ -14,7 +14,8 @@
     const links = [...document.querySelectorAll("link[rel~=stylesheet][href]")].filter(
       (link) => new URL(link.href).origin === location.origin,
     );
-    const isLinked = (file) => links.some((link) => new URL(link.href).pathname.endsWith(`/${encodeURI(file)}`));
+    const isLinked = (file) =>
+      links.some((link) => new URL(link.href).pathname.endsWith(`/${encodeURI(file)}`));
     // A sheet that another imports, or whose hash the page has pinned, needs the page loaded again.
     if (files.every((file) => file.endsWith(".css") && isLinked(file)) && !links.some((it) => it.integrity)) {
       links.forEach(swap);

@@ -67,13 +67,17 @@
       report(`failed to load ${target.rel || target.localName} ${source.baseVal ?? source}`);
       return;
     }
-    const text = event.error == null ? String(event.message).replace(/^Uncaught /, "") : describe(event.error);
-    const place = event.filename && !/\n\s+at /.test(text) ? `\n    at ${event.filename}:${event.lineno}` : "";
+    const text =
+      event.error == null ? String(event.message).replace(/^Uncaught /, "") : describe(event.error);
+    const place =
+      event.filename && !/\n\s+at /.test(text) ? `\n    at ${event.filename}:${event.lineno}` : "";
     report(`Uncaught ${text}${place}`);
   };
 
   addEventListener("error", onError, true);
-  addEventListener("unhandledrejection", (event) => report(`Uncaught (in promise) ${describe(event.reason)}`));
+  addEventListener("unhandledrejection", (event) =>
+    report(`Uncaught (in promise) ${describe(event.reason)}`),
+  );
 
   let describing = false;
   console.error = new Proxy(console.error, {
