@@ -76,3 +76,23 @@ def test_a_failure_is_told_only_while_it_is_true(world, client, panel):
     expect(panel.get_by_role("alert").filter(has_text="has a mistake at line 2, column 1")).to_have_count(2)
     world.write_rows(*rows)
     expect(panel.get_by_role("alert")).to_have_count(0)
+
+
+def test_a_card_has_the_named_url_which_starts_it_once_the_form_has_said_so(world, client, panel):
+    named = client.service("register", name="site", kind="static", start=False)["namedUrl"]
+    site = card(panel, "site")
+    expect(site).to_contain_text(named)
+    expect(site.get_by_role("link")).to_have_count(0)
+    press(site, "Edit")
+    panel.get_by_text("More settings").click()
+    panel.get_by_role("switch", name="Start when its named URL is visited").check()
+    panel.get_by_role("switch", name="Report its pages’ errors").uncheck()
+    press(panel, "Save")
+    expect(site).to_contain_text("on demand")
+    assert [world.rows()[0][it] for it in ("onDemand", "inject")] == [True, False]
+
+    with panel.expect_popup() as opened:
+        site.get_by_role("link", name=named).click()
+    expect(opened.value.get_by_role("heading")).to_have_text("home")
+    expect(site).to_contain_text("Running")
+    expect(site.get_by_role("link")).to_have_text([named, client.show("site")["url"]])
