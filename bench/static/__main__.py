@@ -1,4 +1,4 @@
-"""Runs every load against every server, prints the tables and writes the chart. Takes five minutes."""
+"""Runs every load against every server, prints the tables and writes the chart. Takes six minutes."""
 
 import argparse
 import resource
@@ -10,7 +10,7 @@ from pathlib import Path
 from bench.static import strain
 from bench.static.chart import bar_charts
 from bench.static.contenders import NGINX, OURS, start_ours, start_peers
-from bench.static.loads import MIB, REAL_SITE, check_bytes, lay_out
+from bench.static.loads import MIB, REAL_SITE, check_bytes, lay_out, read_files
 from bench.static.page import measure_page
 from bench.static.race import OTHER_CORES, Race, on_the_servers_core
 from bench.support.report import print_machine, print_table, progress
@@ -84,6 +84,7 @@ def main():
         race = Race(servers, loads)
         for load in loads:
             progress(load.name)
+            read_files(load, world.project)
             race.run(load, rounds)
         report(race, loads)
         progress("loading a page in Chromium")

@@ -112,6 +112,12 @@ def requests_of(load, server):
         )
 
 
+def read_files(load, root):
+    """So that no server waits for the disk. A virtual machine may drop files from memory within a minute."""
+    for target in load.targets:
+        (root / unquote(target[1:])).read_bytes()
+
+
 def check_bytes(load, server, root):
     for target in load.targets[:CHECKED]:
         response, body = server.get(target, headers_for(load, server, target))
