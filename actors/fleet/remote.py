@@ -103,7 +103,7 @@ class RemoteServices:
 
     def _named_owners(self, service_ids: list[str]) -> dict[str, Peer | None]:
         holders = {it: Claim(self._settings.claim_dir, it).holder() for it in service_ids}
-        if all(holder in (None, self._own_id) for holder in holders.values()):
+        if all(holder and holder == self._own_id for holder in holders.values()):
             return {}  # Our own must be stoppable with no descriptor left to look for others.
         peers = {peer.id: peer for peer in self._peers()}
         return {it: peers.get(by) for it, by in holders.items() if by is not None and by != self._own_id}

@@ -28,6 +28,7 @@ OPTIONAL_KEYS = (
     "envFile",
     "wake",
     "wakeOn",
+    "subdomain",
     "onDemand",
     "inject",
     "sandbox",

@@ -20,6 +20,7 @@ from actors.static.request import Heads, Rejection
 from actors.static.system import unchanged
 from tests.static.direct import new_responder, received, settle
 from tests.static.wire import NAVIGATION, request
+from tests.support.waiting import until
 
 FILES = ("index.html", "about.html", "a/index.html", "a/b/f.js", "big.js", "g.js.gz")
 TARGETS = ("/", "/about", "/a/", "/a/b/f.js", "/big.js", "/g.js.gz", "/link.js", "/shop/a/b/f.js", "/alias")
@@ -187,23 +188,27 @@ def test_no_change_to_the_disk_leaves_a_wrong_answer_in_the_cache(changes):
                 assert recalled.get(head, expected) == expected == from_disk(responder, head)
 
 
-def test_a_request_shares_no_check_with_one_that_was_answered_before_it_came(site, monkeypatch):
-    """In the midst of the server's work come new rules, and then requests on an old and a new connection."""
-    old, followers = site.connect(), []
+@pytest.mark.parametrize("newcomers", [0, 1], ids=["between rounds", "while accepting"])
+def test_a_request_shares_no_check_that_was_made_before_it_came(site, monkeypatch, newcomers):
+    """Right after a check, in the server's own thread, come new rules and then a request."""
+    first, second, waiting, followers = site.connect(), site.connect(), [], []
 
     def check_then_edit(witnesses):
         verdict = unchanged(witnesses)
-        if not followers:
+        if len(waiting) < newcomers:
+            waiting.append(site.connect().send(request()))
+        elif not followers:
             site.write("_redirects", b"/ /moved 302!")
-            followers.extend(it.send(request()) for it in (old, site.connect()))
+            followers.append((site.connect() if newcomers else second).send(request()))
         return verdict
 
     settle()
-    assert old.get().status == 200
+    assert first.get().status == second.get().status == 200
     monkeypatch.setattr(cache, "unchanged", check_then_edit)
     monkeypatch.setattr("actors.static.epoll.SLICE", 60)
-    assert site.get().status == 200
-    assert [it.reply().status for it in followers] == [302, 302]
+    first.get()
+    until(lambda: followers)
+    assert followers[0].reply().status == 302
 
 
 def test_a_forced_reload_and_an_old_answer_go_to_the_disk(root, monkeypatch):

@@ -75,10 +75,15 @@ class Forker:
         raise Refusal("the process could not be started: the fork server keeps dying")
 
     async def fork_ahead(self) -> None:
-        await trio.sleep(HEAD_START)
-        async with self._turn:
-            with suppress(OSError):  # The next start tries again, and reports it.
-                self._spare = self._spare or await self._fork()
+        """Cancellation cuts the wait short, not the fork. A start that has the turn will call us itself."""
+        try:
+            await trio.sleep(HEAD_START)
+        finally:
+            if not (self._spare or self._turn.locked()):
+                # After an error, the next start tries again, and reports it.
+                with trio.CancelScope(shield=True), suppress(OSError):
+                    async with self._turn:
+                        self._spare = await self._fork()
 
     def close(self) -> None:
         if self._spare is not None:
