@@ -13,7 +13,10 @@ def test_defaults():
 
 def test_the_environment_overrides_each_default():
     environ = {"DSH_HOME": "/state", "DSH_NURSERY_PORTS": "9000-9001", "DSH_NURSERY_GRACE": "0.5"}
-    assert Settings.from_environment(environ) == Settings(Path("/state"), range(9000, 9002), 0.5)
+    environ |= {"DSH_NURSERY_PROXY_PORT": "8999", "DSH_NURSERY_IDLE": "60"}
+    expected = Settings(Path("/state"), range(9000, 9002), 0.5, proxy_port=8999, idle=60)
+    assert Settings.from_environment(environ) == expected
+    assert Settings.from_environment({"DSH_NURSERY_PROXY_PORT": "Off"}).proxy_port == 0
 
 
 @pytest.mark.parametrize(
@@ -21,6 +24,8 @@ def test_the_environment_overrides_each_default():
     [
         *(("DSH_NURSERY_PORTS", value) for value in ("8840", "9000-8000", "0-10", "1-70000")),
         *(("DSH_NURSERY_GRACE", value) for value in ("-1", "nan", "3s")),
+        *(("DSH_NURSERY_PROXY_PORT", value) for value in ("70000", "no")),
+        ("DSH_NURSERY_IDLE", "15m"),
     ],
 )
 def test_a_bad_setting_is_named_in_one_line(world, name, value):

@@ -56,7 +56,9 @@ def test_one_call_starts_all_in_order_and_a_second_changes_nothing(world, client
     assert text.splitlines() == [
         f"found in {world.project}, from nursery.toml:",
         f"● web  {first['web']['url']}  running  {SERVER}",
+        f"  by name at {first['web']['namedUrl']}",
         f"● api  {first['api']['url']}  running  {SERVER}",
+        f"  by name at {first['api']['namedUrl']}",
         "✓ migrate  done  echo x >> runs",
     ]
     assert environment_of(first["web"])["API"] == str(first["api"]["port"])

@@ -24,7 +24,8 @@ def test_a_sound_installation_has_no_complaint(run, client):
         "PKG_NATIVE_CACHE_PATH": str(UNPACKED),
     }
     found = findings(run("doctor", "--json", env=env))
-    subjects = ["DSH", "profile web", "registry", "ports", "sandbox", "browser", "containment", "nursery"]
+    subjects = ["DSH", "profile web", "registry", "ports", "named URLs"]
+    subjects += ["sandbox", "browser", "containment", "nursery"]
     assert list(found) == [(subject, "ok") for subject in subjects]
     assert found["DSH", "ok"].startswith("0.2.")
 

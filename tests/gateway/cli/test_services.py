@@ -72,7 +72,7 @@ def test_logs_follows_across_a_restart_and_a_change_of_owner_without_repeats(wor
 def test_open_and_panel_use_the_browser_and_the_panel_is_limited(run, world, client):
     opener = StandIn(world.project.parent / "bin" / ("open" if sys.platform == "darwin" else "xdg-open"))
     env = {"PATH": f"{opener.path.parent}:{os.environ['PATH']}"}
-    url = client.service("register", kind="static", start=False)["url"]
+    url = client.service("register", kind="static", start=False)["namedUrl"]
     assert "is stopped; run dsh-nursery start" in run("open", "project", code=1, env=env).stderr
     run("start", "project")
     run("open", "project", env=env)

@@ -93,7 +93,8 @@ def test_no_program_is_run_from_a_workspace_or_a_sessions_folder(home):
     for words in (["open", "site"], ["list"], ["doctor"]):
         subprocess.run([*NURSERY, *words], env=home.world.env, cwd=home.path, timeout=2 * PATIENCE)
     assert [it.path for it in planted if it.calls] == []
-    assert [it["arguments"] for it in until(lambda: browser.calls[1:] and browser.calls)] == [[site]] * 2
+    opened = [it["arguments"] for it in until(lambda: browser.calls[1:] and browser.calls)]
+    assert sorted(opened) == sorted([[site], [dsh.services()["site"]["namedUrl"]]])
     assert "DEEPSEEK_API_KEY" not in tailscale.calls[0]["env"]
 
 
