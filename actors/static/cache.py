@@ -119,7 +119,7 @@ class Cache:
         shape = self._shapes.get(rest)
         if shape is None:
             codings = request.headers.get(b"accept-encoding", b"")
-            variant = b"%d%d%s" % (request.keep_alive, request.navigates, codings)
+            variant = b"%d%d%s" % (request.keep_alive, request.follows_a_link, codings)
             shape = _Shape(variant, request.keep_alive, None if is_loopback(request.host) else request.host)
             if _is_ordinary(rest, request):
                 self._shapes[rest] = shape

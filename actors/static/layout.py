@@ -59,9 +59,12 @@ class Layout:
         if not path or path.endswith("/"):
             if page := self.index(site, path):
                 return page
+            bare = Bare(path) if isinstance(site.find(path[:-1]), Folder) else None
             if path and isinstance(site.find(path[:-1] + ".html"), File):
-                return OtherSlash()
-            return Bare(path) if isinstance(site.find(path[:-1]), Folder) else None
+                # A listing links to both `plots/` and `plots.html`. An export may lack a front page too.
+                is_listed = bare and not (self.index(site) or site.find(NOT_FOUND_PAGE))
+                return bare if is_listed else OtherSlash()
+            return bare
         found = site.find(path)
         if isinstance(found, File | Barred):
             return found

@@ -52,6 +52,8 @@ class Pattern:
             raise BadLine("a rule's path cannot have a query")
         source = source.partition("#")[0]
         segments = [it for it in source.split("/") if it]
+        if any(PLACEHOLDER.match(it) and not PLACEHOLDER.fullmatch(it) for it in segments):
+            raise BadLine("a :name must be a whole segment, of letters, digits and _; for the rest use *")
         self.names = [*filter(PLACEHOLDER.fullmatch, segments), *[SPLAT] * source.count("*")]
         if len(set(self.names)) < len(self.names):
             raise BadLine("a path may have only one *, and each :name once")

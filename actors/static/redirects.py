@@ -8,6 +8,7 @@ from urllib.parse import quote
 import msgspec
 
 from actors.static import paths
+from actors.static.layout import other_slash
 from actors.static.limits import MAX_REDIRECT
 from actors.static.patterns import PLACEHOLDER, SPLAT, BadLine, Pattern, Problem, check_text, lines_of
 
@@ -71,12 +72,14 @@ def matching(redirects: list[Redirect], path: str, is_there: bool) -> Iterator[t
     for rule in redirects:
         if (rule.forced or not is_there) and (values := rule.source.match(path)) is not None:
             destination = _filled(rule.destination, values)
-            # `/a /a/` matches `/a/` too, and would send the browser round in a circle.
-            circles = (
-                not destination.startswith(b"//") and paths.decode(destination.partition(b"#")[0]) == path
-            )
-            if rule.status in REWRITES or not circles:
+            if rule.status in REWRITES or not _circles(path, destination, is_there):
                 yield rule, destination
+
+
+def _circles(path: str, destination: bytes, is_there: bool) -> bool:
+    """`/a /a/` matches `/a/` too. And a page that is there sends the browser back to its own form."""
+    to = None if destination.startswith(b"//") else paths.decode(destination.partition(b"#")[0])
+    return to == path or (is_there and to == other_slash(path))
 
 
 def _filled(template: str, values: dict[str, str]) -> bytes:

@@ -43,6 +43,11 @@ class Request(msgspec.Struct, frozen=True):
         """Only a browser that goes to a page asks for HTML by name."""
         return accepts(self.headers.get(b"accept", b""), b"text/html")
 
+    @property
+    def follows_a_link(self) -> bool:
+        """A link with `download` is no navigation, and has only its mode in common with one."""
+        return self.navigates or self.headers.get(b"sec-fetch-mode") == b"navigate"
+
 
 class Heads:
     """Cuts a connection's input into request heads. Bodies are never read: one ends its connection."""

@@ -14,14 +14,15 @@ from actors.static.response import ALWAYS, Response, describing, plain
 VARY = b"Vary: Accept-Encoding\r\n"
 # For an answer that depends on whether the request is a navigation.
 VARY_BY_PURPOSE = b"Vary: Accept, Accept-Encoding\r\n"
+_VARY_BY_LINK = b"Vary: Accept, Accept-Encoding, Sec-Fetch-Mode\r\n"
 
 
 def send(request: Request, site: Lookup, source: File, custom: Custom, vary: bytes = VARY) -> Response:
     """Only a 200, 206 or 304 has its custom headers."""
     file, name, coding = source, source.path, b""
     if part := packed_part(name):
-        vary = VARY_BY_PURPOSE
-        if not request.navigates:  # Whoever follows a link to it wants the file.
+        vary = _VARY_BY_LINK
+        if not request.follows_a_link:  # Whoever does wants the file.
             name, coding = part
     elif b"content-encoding" not in custom:
         file, coding = _smallest_form(request, site, source)

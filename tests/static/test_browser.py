@@ -82,6 +82,18 @@ def test_a_packed_and_threaded_game_runs_and_a_permanent_redirect_is_not_remembe
     assert page.goto(url + "play").url == url + "play"
 
 
+def test_a_link_saves_a_packed_part_as_it_is_and_a_script_gets_it_unpacked(site, page):
+    site.write("rows.data.gz", packed := gzip.compress(b"rows"))
+    site.write("index.html", b'<a href="rows.data.gz">open</a> <a href="rows.data.gz" download>save</a>')
+    settle()
+    page.goto(f"http://localhost:{site.port}/")
+    for link in ("save", "open"):
+        assert page.evaluate("fetch('rows.data.gz').then(it => it.text())") == "rows"
+        with page.expect_download() as download:
+            page.click(f"text={link}")
+        assert download.value.path().read_bytes() == packed
+
+
 def test_a_video_seeks(world, client, page):
     source = ["-f", "lavfi", "-i", "testsrc=duration=60:size=160x120:rate=2"]
     encoding = ["-c:v", "libvpx", "-deadline", "realtime", "-b:v", "2M", "-g", "4"]

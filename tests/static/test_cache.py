@@ -70,6 +70,7 @@ HEADERS = [
     *(
         f"Accept: {NAVIGATION}",
         "Accept-Encoding: br",
+        "Sec-Fetch-Mode: navigate",
         "Connection: close",
         "Cookie: a=b",
         "Host: other.example",

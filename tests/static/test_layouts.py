@@ -176,6 +176,14 @@ def test_a_site_without_an_index_lists_its_folders_with_names_as_text(site):
     assert b"<b>" not in inner.body
 
 
+def test_a_listed_folder_opens_although_a_page_has_its_name(site):
+    (site.root / "index.html").unlink()
+    site.write_named("en.html", "en/about.html")
+    assert list(links(site.get(urljoin("/", links(site.get("/"))["en/"])))) == ["../", "about.html"]
+    site.write_named("404.html")  # Now it is an export whose pages are all below a language.
+    assert outcomes(site.get, "/en/", "/en") == ["/en", "en.html"]
+
+
 def test_a_listing_shows_nothing_that_would_not_be_served(site, tmp_path):
     (site.root / "index.html").unlink()
     (tmp_path / "outside").mkdir()

@@ -132,6 +132,13 @@ def test_the_first_rule_that_matches_redirects_or_rewrites(site):
     assert "404 GET /api/none (line 6 of _redirects leads to no file)" in site.failures()
 
 
+def test_a_forced_rule_for_the_other_slash_does_not_send_the_browser_in_a_circle(site):
+    site.write("_redirects", b"/about /about/ 301!\n/guide/ /guide 301!")
+    site.write_named("about.html", "guide/index.html")
+    replies = [site.get(it) for it in ("/about/", "/about", "/guide", "/guide/")]
+    assert [it.headers.get("location", it.status) for it in replies] == ["/about", 200, "/guide/", 200]
+
+
 def test_the_usual_rule_for_an_app_falls_back_even_among_several_pages(site):
     site.write_named("404.html", "about.html", ".env")
     site.write("_redirects", b"/*    /index.html   200")
@@ -153,6 +160,9 @@ def test_a_redirect_that_is_not_supported_says_why():
         "/a javascript:alert(1)": "destination",
         "/a /b 500": "status",
         "/:a/:a /b": "once",
+        "/blog/:slug.html /posts/:slug": "whole segment",
+        "/old/:path* /new/:path": "whole segment",
+        "/p/:post-id /posts/:post-id": "whole segment",
         "/a /" + "b" * 1000: "longer",
     }.items():
         rules, [(number, said)] = parse_redirects(f"/x /y\n\n{line}\n/y /z".encode())
