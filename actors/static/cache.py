@@ -109,21 +109,22 @@ class Cache:
         line = _LINE.match(head)
         if line is None or request.has_body:
             return
-        size = 2 * (len(head) + _OVERHEAD) + 4 * len(kept.location) + len(kept.not_modified) + len(kept.whole)
-        size += sum(4 * len(location) + _OVERHEAD for location, _ in witnesses)
-        if self._size + size > CACHE_BYTES:
+        if self._size > CACHE_BYTES:
             self._clear()
-        self._size += size
-
         rest = b"".join(_VARYING.split(head[line.end() :], _MAX_VARYING)[::2])
-        shape = self._shapes.get(rest)
-        if shape is None:
+        if (shape := self._shapes.get(rest)) is None:
+            self._size += 2 * len(rest) + _OVERHEAD
             codings = request.headers.get(b"accept-encoding", b"")
             variant = b"%d%d%s" % (request.keep_alive, request.follows_a_link, codings)
             shape = _Shape(variant, request.keep_alive, None if is_loopback(request.host) else request.host)
             if _is_ordinary(rest, request):
                 self._shapes[rest] = shape
-        self._kept[site, shape.variant, line[1]] = self._ways.setdefault(witnesses, _Way(witnesses)), kept
+        if (way := self._ways.get(witnesses)) is None:
+            self._size += sum(4 * len(location) + _OVERHEAD for location, _ in witnesses)
+            way = self._ways[witnesses] = _Way(witnesses)
+        self._size += len(line[1]) + 4 * len(kept.location) + len(kept.not_modified) + len(kept.whole)
+        self._size += 2 * _OVERHEAD
+        self._kept[site, shape.variant, line[1]] = way, kept
 
     def _clear(self) -> None:
         self._shapes, self._ways, self._kept, self._size, self._begun = {}, {}, {}, 0, self._second

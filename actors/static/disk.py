@@ -12,7 +12,7 @@ from actors.static import paths
 from actors.static.conditions import Validators
 from actors.static.entries import Barred, Child, Entry, File, Folder, Version
 from actors.static.freshness import Issuer, is_settled
-from actors.static.system import read_at, true_path, version_of
+from actors.static.system import mode_and_version, read_at, true_path, version_of
 
 # These are our trouble, not a sign that a file is missing.
 _EXHAUSTED = frozenset({errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS})
@@ -42,7 +42,8 @@ class Visit:
         self._issuer = issuer
         self._now = now
         self._insist = insist
-        self._opened: list[tuple[File, int]] = []
+        # By identity, since one file may be opened twice.
+        self._opened: dict[int, tuple[File, int]] = {}
         # While these keep their versions, a visit that is `repeatable` would find the same again.
         # A folder vouches for the names that it has and lacks.
         self.witnesses: dict[str, Version] = {}
@@ -86,10 +87,10 @@ class Visit:
             return None
 
     def descriptor(self, file: File) -> int:
-        return next(descriptor for opened, descriptor in self._opened if opened is file)
+        return self._opened[id(file)][1]
 
     def close(self) -> None:
-        for _, descriptor in self._opened:
+        for _, descriptor in self._opened.values():
             os.close(descriptor)
 
     def _find_exactly(self, path: str) -> Entry:
@@ -118,12 +119,12 @@ class Visit:
     def _open(self, path: str) -> File | Barred:
         descriptor = open_for_reading(self._root + path)
         try:
-            mode, version = os.fstat(descriptor).st_mode, version_of(descriptor)
+            mode, version = mode_and_version(descriptor)
         except OSError:
             os.close(descriptor)
             raise
         file = File(path, *version)
-        self._opened.append((file, descriptor))
+        self._opened[id(file)] = file, descriptor
         if not stat.S_ISREG(mode):
             return _NOT_A_FILE
         inside = self._below_root(true_path(descriptor))

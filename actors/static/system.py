@@ -24,11 +24,6 @@ def send_by_copying(sock: socket.socket, descriptor: int, offset: int, count: in
     return sock.send(data) if data else 0
 
 
-def read_at(descriptor: int, offset: int, count: int) -> bytes:
-    os.lseek(descriptor, offset, os.SEEK_SET)
-    return os.read(descriptor, count)
-
-
 def unchanged(witnesses: Witnesses) -> bool:
     try:
         for location, version in witnesses:
@@ -50,6 +45,13 @@ if sys.platform == "win32":
 
     RESET_ON_CLOSE = struct.pack("HH", 1, 0)
     send_file: SendFile = send_by_copying
+
+    def read_at(descriptor: int, offset: int, count: int) -> bytes:
+        os.lseek(descriptor, offset, os.SEEK_SET)
+        return os.read(descriptor, count)
+
+    def mode_and_version(descriptor: int) -> tuple[int, Version]:
+        return os.fstat(descriptor).st_mode, version_of(descriptor)
 
     def true_path(descriptor: int) -> str:
         path = ctypes.create_unicode_buffer(_LONGEST_PATH)
@@ -76,6 +78,13 @@ else:
     import fcntl
 
     RESET_ON_CLOSE = struct.pack("ii", 1, 0)
+
+    def read_at(descriptor: int, offset: int, count: int) -> bytes:
+        return os.pread(descriptor, count, offset)
+
+    def mode_and_version(descriptor: int) -> tuple[int, Version]:
+        status = os.fstat(descriptor)
+        return status.st_mode, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
     def true_path(descriptor: int) -> str:
         """The kernel's own name for an open file, which no swapping of links can falsify."""

@@ -231,6 +231,18 @@ def test_a_name_that_is_no_longer_published_gets_nothing_from_the_cache(site):
     assert site.get(host="box.tail1.ts.net").status == 403
 
 
+def test_files_share_the_room_that_their_folders_and_headers_take(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "CACHE_BYTES", 250 * 2048)
+    heads = [request(f"/a/b/c/{number}.js", cookie="c" * 1000) for number in range(100)]
+    for number in range(100):
+        write(tmp_path / f"a/b/c/{number}.js", bytes(2048))
+    settle()
+    responder = new_responder(tmp_path)
+    for head in heads:
+        from_disk(responder, head)
+    assert all(recall(responder, head) for head in heads)
+
+
 @pytest.mark.parametrize(("size", "cookie"), [(0, 0), (SMALL_FILE, 0), (0, 10_000)])
 def test_the_cache_keeps_to_its_bound(tmp_path, monkeypatch, size, cookie):
     monkeypatch.setattr(cache, "CACHE_BYTES", bound := 500_000)
