@@ -2,8 +2,9 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterator
-from urllib.parse import unquote
+from urllib.parse import unquote_to_bytes
 
 from actors.static.limits import MAX_RULE_LINES
 
@@ -91,4 +92,5 @@ class Pattern:
 
 
 def _unquote(text: str) -> str:
-    return unquote(text, errors="surrogateescape")
+    """As `paths.decode` reads a request, which is in the locale's encoding."""
+    return unquote_to_bytes(text).decode(sys.getfilesystemencoding(), "surrogateescape")

@@ -101,6 +101,7 @@ header_lines = st.lists(st.sampled_from(HEADERS) | printable.map("Referer: ".__a
 
 @settings(max_examples=500, deadline=None)
 @given(st.lists(request_lines, min_size=2, max_size=3), header_lines, header_lines, header_lines)
+@example(["GET /g.js.gz HTTP/1.1"] * 2, [], ["Sec-Fetch-Mode: navigate"], [f"Accept: {NAVIGATION}"])
 def test_a_request_is_recalled_only_if_parsing_it_would_give_the_same(root, lines, shared, some, others):
     responder, reference = new_responder(root), new_responder(root)
     for line in lines:

@@ -1,5 +1,7 @@
 """`_headers` and `_redirects`, as Netlify's and Cloudflare's users write them."""
 
+from urllib.parse import quote
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -10,6 +12,7 @@ from actors.static.patterns import Pattern
 from actors.static.redirects import parse_redirects
 from tests.fuzz import targets
 from tests.static.wire import NAVIGATION
+from tests.support.network import fetch
 
 HEADERS = """\
 # For threads
@@ -179,6 +182,12 @@ def test_the_files_work_as_any_editor_saves_them(encoding, ending):
 
     saved = (it.replace("\n", ending).replace("  ", "\t\xa0").encode(encoding) for it in (HEADERS, REDIRECTS))
     assert read(*saved) == read(HEADERS.encode(), REDIRECTS.encode())
+
+
+def test_a_rule_in_any_script_matches_in_any_locale(world):
+    (world.project / "_redirects").write_bytes("/报告 /index.html 200".encode())
+    client = world.client({"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"})
+    assert fetch(client.service("register", kind="static")["url"] + quote("报告")) == (200, "<h1>home</h1>")
 
 
 def test_a_file_that_is_too_large_or_outside_the_site_is_not_read(site, tmp_path):
