@@ -15,7 +15,10 @@ MAX_PLACES = 2
 _AT = "\n  at "
 # The time and the logger before a message.
 _DECORATION = re.compile(r"^(?:[\d:/. -]{5,}(?:[AP]M)? *)?(?:\[vite\] (?:\(\w+\) )?[\w -]+ error: )?[⨯✘ ]*")
-_BAD_IN_A_TAB = re.compile(re.escape(FROM_BROWSER) + r"(?:Uncaught|failed to load (?:script|stylesheet)) ")
+# What fails to load from another origin may be an ad blocker's doing.
+_BAD_IN_A_TAB = re.compile(
+    re.escape(FROM_BROWSER) + r"(?:Uncaught |failed to load (?:script|stylesheet) (?![\w-]+://))"
+)
 _HANG_UPS = ("BrokenPipeError", "ConnectionResetError", "ConnectionAbortedError")
 _WITH_THE_CLIENT = re.compile(r'socketserver\.py", line \d+, in write$|in handle_one_request.*in readinto$')
 _WORDS = re.compile(r"[^\W\d]+")

@@ -22,7 +22,7 @@ from actors.registry.projects import project_at
 from actors.registry.rows import Row
 from actors.registry.snapshot import Snapshot
 from actors.runtime.errors import Refusal
-from actors.service.logs.buffer import FROM_BROWSER, MAX_ASKED
+from actors.service.logs.buffer import FROM_BROWSER, MAX_ASKED, OLD_PAGE
 from actors.service.logs.file import LogFile
 from actors.settings import Settings
 
@@ -127,7 +127,11 @@ def _faults_of(subject: Subject, settled: Settled, began: float, checked: float)
     lines = subject.lines_since(
         min(began, max(settled.since, subject.fresh_start, subject.started, replaced))
     )
-    lines = [(at, text) for at, text in lines if at > settled.edited or not text.startswith(FROM_BROWSER)]
+    lines = [
+        (at, text)
+        for at, text in lines
+        if not text.startswith(FROM_BROWSER + OLD_PAGE if at > settled.edited else FROM_BROWSER)
+    ]
     faults = [
         fault
         for trace, fault in logged_faults([text for _, text in lines], service.dir)

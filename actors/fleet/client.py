@@ -13,7 +13,7 @@ from actors.fleet.roster import delete_files
 from actors.fleet.views import Service, out_of_reach, view
 from actors.host.control import Access, OpenControl
 from actors.peers.discovery import NoNursery, live_peers
-from actors.peers.proxy_port import named_port
+from actors.peers.proxy_port import served_port
 from actors.peers.wire import ask_peer
 from actors.registry.actor import Delete, Outcome, Put, PutAll, RegistryMessage, registry
 from actors.registry.ports import PortMessage, PortPool, port_broker
@@ -54,7 +54,7 @@ class FleetClient:
 
     async def views(self, *rows: Row) -> tuple[Service, ...]:
         states, snapshot = await self._remote.states([it.id for it in rows]), await self.read()
-        port = named_port(self.settings)
+        port = served_port(self.settings)
         return tuple(view(row, snapshot, *states.get(row.id, (State(), None)), (), port) for row in rows)
 
     async def start(self, wish: Start) -> Service:

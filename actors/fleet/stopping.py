@@ -14,7 +14,7 @@ from actors.runtime.errors import Refusal
 async def stop(reach: Reach, wish: Stop) -> Service:
     snapshot = await reach.read()
     row = snapshot.find(wish.key, wish.cwd)
-    service = await reach.stop(row)
+    service = _warned(await reach.stop(row))
     return service.noting(*if_elsewhere(row, wish.key, wish.cwd), *await _still_needed(reach, snapshot, row))
 
 
@@ -51,7 +51,8 @@ async def down(reach: Reach, wish: Down) -> Listing:
 
     async def halt(row: Row) -> None:
         try:
-            stopped[row.id] = (await reach.stop(row)).noting(*await _still_needed(reach, snapshot, row))
+            service = _warned(await reach.stop(row))
+            stopped[row.id] = service.noting(*await _still_needed(reach, snapshot, row))
         except Refusal as refusal:
             failures.append(f"{row.name} may still run: {refusal}")
 
@@ -66,6 +67,14 @@ async def down(reach: Reach, wish: Down) -> Listing:
         raise Refusal("\n".join(failures))
     notes = (f"the project {project.directory} has no services",) if project and not rows else ()
     return Listing(tuple(stopped[row.id] for row in rows), snapshot.problem, notes)
+
+
+def _warned(stopped: Service) -> Service:
+    if stopped.on_demand and stopped.named_url:
+        return stopped.noting(
+            "it is onDemand, so a request to its name starts it again, as an open tab's may"
+        )
+    return stopped
 
 
 async def _still_needed(reach: Reach, snapshot: Snapshot, row: Row) -> tuple[str, ...]:

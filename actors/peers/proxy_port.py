@@ -3,6 +3,7 @@
 from contextlib import suppress
 
 from actors.peers.claims import Claim
+from actors.peers.discovery import live_peers
 from actors.registry.ports import is_free
 from actors.runtime.errors import Refusal
 from actors.settings import Settings
@@ -18,4 +19,16 @@ def named_port(settings: Settings) -> int:
         port = settings.proxy_port
         if port and (claim_on_port(settings).holder() is not None or is_free(port)):
             return port
+    return 0
+
+
+def served_port(settings: Settings) -> int:
+    """The same for a program that is no nursery. Those that run may have other settings than its own."""
+    with suppress(Refusal):
+        if not live_peers(settings.peer_dir):
+            return named_port(settings)
+        claimed = (int(it.stem) for it in settings.proxy_dir.glob("*.lock") if it.stem.isdecimal())
+        for port in (settings.proxy_port, *claimed):
+            if Claim(settings.proxy_dir, str(port)).holder() is not None:
+                return port
     return 0

@@ -54,7 +54,7 @@ def _state(service: Service, refused: bool) -> tuple[str, str]:
             "is still starting" if service.status == "starting" and not service.silent else "does not answer",
             "logs",
         )
-    if refused:
+    if refused or (service.error and service.exit_code is None):
         return "could not be started", "start"
     if service.phase == DONE:
         return "is a task, and is done", "logs"

@@ -69,3 +69,8 @@ def parse(head: bytes, method: bytes) -> Response:
     else:
         body = UntilClosed() if length is None else Counted(length)
     return Response(status, kept, body, length, keep_alive)
+
+
+def led_back(head: bytes, host: bytes) -> bytes:
+    """A service that speaks HTTPS redirects to that scheme, which our port does not speak."""
+    return re.sub(rb"(?i)(\r\nlocation:[ \t]*http)s(?=://%b(?:[/?#\r]|\Z))" % re.escape(host), rb"\1", head)

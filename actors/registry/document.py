@@ -68,8 +68,15 @@ class Document:
         return self._text(entries)
 
     def without_row(self, row_id: str) -> bytes:
-        pairs = zip(self.snapshot.rows, self._entries, strict=True)
-        return self._text([entry for key, entry in pairs if key != row_id])
+        """A subdomain that is not stored, and would change now that a rival has gone, is stored."""
+        pairs = zip(self.snapshot.rows.values(), self._entries, strict=True)
+        kept = [(row, entry) for row, entry in pairs if row.id != row_id]
+        if any(isinstance(entry, dict) and entry.get("subdomain") != row.subdomain for row, entry in kept):
+            after = _read_rows([entry for _, entry in kept]).rows.values()
+            for at, ((row, entry), changed) in enumerate(zip(kept, after, strict=True)):
+                if row.subdomain and row.subdomain != changed.subdomain:
+                    kept[at] = row, entry | {"subdomain": row.subdomain}
+        return self._text([entry for _, entry in kept])
 
     def _text(self, entries: list[Any]) -> bytes:
         try:

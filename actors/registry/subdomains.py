@@ -2,11 +2,12 @@
 
 import os
 import re
+import stringprep
 import unicodedata
 import zlib
 from collections.abc import Iterable
 from contextlib import suppress
-from itertools import count
+from itertools import count, dropwhile
 
 from actors.registry.projects import project_of
 from actors.registry.rows import Row
@@ -46,7 +47,9 @@ def _words(name: str) -> str:
     plain = unicodedata.normalize("NFKD", name).casefold()
     plain = unicodedata.normalize("NFC", re.sub(r"(?<=[a-z])[\u0300-\u036f]+", "", plain))
     words = "".join(it if _is_allowed(it) else " " for it in plain).split()
-    return "-".join(words) or f"{zlib.crc32(name.encode(errors='replace')):08x}"[:6]
+    # No label may begin with a mark.
+    bare = ("".join(dropwhile(lambda it: unicodedata.category(it)[0] == "M", word)) for word in words)
+    return "-".join(filter(None, bare)) or f"{zlib.crc32(name.encode(errors='replace')):08x}"[:6]
 
 
 def _is_allowed(character: str) -> bool:
@@ -54,8 +57,12 @@ def _is_allowed(character: str) -> bool:
     if character.isascii():
         return character.isalnum()
     idna = unicodedata.ucd_3_2_0
-    is_filler = character in "\u115f\u1160"
-    return idna.category(character) in ("Ll", "Lo") and idna.bidirectional(character) == "L" and not is_filler
+    is_unseen = character in "\u115f\u1160\u17b4\u17b5" or stringprep.in_table_b1(character)
+    return (
+        idna.category(character) in ("Ll", "Lo", "Lm", "Mn", "Mc")
+        and idna.bidirectional(character) in ("L", "NSM")
+        and not is_unseen
+    )
 
 
 def _fitted(service: str, project: str, suffix: str) -> str:

@@ -69,6 +69,10 @@ def _wish(directory: str, names: list[str]) -> Dev:
     return Dev(absolute(directory or ".") if directory or not cwd else "", cwd, tuple(names))
 
 
+def _awaits_a_request(service: Service) -> bool:
+    return bool(service.on_demand and service.named_url) and service.status == "stopped"
+
+
 class _Screen:
     def __init__(self, root: Root, services: list[Service]) -> None:
         self.services = {it.id: it for it in services}
@@ -77,6 +81,7 @@ class _Screen:
         self._log = MergedLog([it.name for it in services], terminal=sys.stdout.isatty())
         self._began = epoch_ms()
         self._summarised = False
+        self._ran_here: set[str] = set()
         self._turn = trio.Condition()
 
     async def catch_up(self) -> None:
@@ -87,6 +92,8 @@ class _Screen:
                 except Refusal:  # It has been removed.
                     del self.services[key]
                 else:
+                    if is_ours(now):
+                        self._ran_here.add(key)
                     await write(self._news(self._names[key], before, now))
             self._turn.notify_all()
 
@@ -106,7 +113,11 @@ class _Screen:
             await write(self._log.close() + "".join(f"{it}\n" for it in lines))
 
     def runs_here(self) -> bool:
-        return any(it.alive and is_ours(it) for it in self.services.values())
+        """One that has stopped, and that a request starts again, needs this nursery too."""
+        return any(
+            (it.alive and is_ours(it)) or (key in self._ran_here and _awaits_a_request(it))
+            for key, it in self.services.items()
+        )
 
     async def wait_idle(self) -> None:
         async with self._turn:
@@ -125,8 +136,9 @@ class _Screen:
         for number, text in enumerate(lines, start=1):
             output.append(self._log.line(name, text, finished=number < len(lines) or not now.log_unfinished))
         if (now.phase, now.error) != (before.phase, before.error) and (now.error or not now.alive):
+            state = f"stopped until a request to {now.named_url}" if _awaits_a_request(now) else now.phase
             output.append(
-                self._log.remark(name, now.error, RED) if now.error else self._log.remark(name, now.phase)
+                self._log.remark(name, now.error, RED) if now.error else self._log.remark(name, state)
             )
         elif (
             self._summarised

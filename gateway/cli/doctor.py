@@ -18,7 +18,7 @@ from actors.check.browser.running import SETTING, find_browser
 from actors.fleet.messages import Owned
 from actors.fleet.remote import PEER_PATIENCE
 from actors.peers.discovery import live_peers
-from actors.peers.proxy_port import named_port
+from actors.peers.proxy_port import served_port
 from actors.peers.wire import ask_peer
 from actors.process.backends import backend
 from actors.process.identity import alive
@@ -164,12 +164,14 @@ def _ports(settings: Settings, snapshot: Snapshot) -> Finding:
 
 
 def _named_urls(settings: Settings) -> Finding:
+    if port := served_port(settings):
+        return Finding("named URLs", "ok", f"on port {port}")
     if not (port := settings.proxy_port):
         return Finding("named URLs", "ok", "DSH_NURSERY_PROXY_PORT has turned them off")
-    if named_port(settings):
-        return Finding("named URLs", "ok", f"on port {port}")
     try:
-        is_free(port)
+        if is_free(port):
+            why = "the running nurseries have them off, or are of an earlier release"
+            return Finding("named URLs", "warning", f"there are none, since {why}")
         cause = f"port {port} is taken by {describe_owner(port)}; end that"
     except Refusal as refusal:
         cause = f"{refusal}; allow that"

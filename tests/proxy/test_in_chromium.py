@@ -3,6 +3,7 @@
 import os
 import shutil
 import sys
+import time
 
 import pytest
 from playwright.sync_api import expect
@@ -113,6 +114,10 @@ def test_what_goes_wrong_in_a_tab_reaches_the_log(world, client, page):
         """console.error("%s is %o", "cart", {empty: true});
         Promise.reject(new RangeError("no stock"));
         for (const _ of "abc") setTimeout(function pay() { null.total; });
+        const draft = Proxy.revocable({}, {});
+        draft.revoke();
+        console.error(draft.proxy, {error: new Error("inner", {cause: "rain"})});
+        dispatchEvent(new ErrorEvent("error", {message: "ResizeObserver loop limit exceeded"}));
         setTimeout(() => console.error("last"), 50);"""
     )
     page.goto(client.service("register", name="web", kind="static")["namedUrl"])
@@ -122,6 +127,7 @@ def test_what_goes_wrong_in_a_tab_reaches_the_log(world, client, page):
         "    at pay (app.js:3:65)",
         "Uncaught (in promise) RangeError: no stock",
         "Uncaught TypeError: Cannot read properties of null (reading 'total')",
+        'console.error: [object] {"error":"Error: inner, caused by rain"}',
         'console.error: cart is {"empty":true}',
         "console.error: last",
         "failed to load script gone.js",
@@ -156,10 +162,41 @@ def test_a_static_site_swaps_css_reloads_and_is_watched_only_while_a_tab_is_open
     expect(page.locator("h1")).to_have_text("second")
     for heading in ("rebuilt", "rebuilt again"):
         shutil.rmtree(site)
+        if heading == "rebuilt":  # The tab has been told, and has found no page.
+            page.wait_for_event("response", lambda it: it.status == 404)
         build(heading)
         expect(page.locator("h1")).to_have_text(heading)
     page.close()
     until(lambda: not watches())
+
+
+def test_a_tab_on_an_apps_route_follows_its_site_through_a_stop_and_a_move(world, client, page):
+    (other := world.project / "other").mkdir()
+    (other / "index.html").write_text("<h1>moved</h1>")
+    with page.expect_websocket() as changes:
+        page.goto(client.service("register", name="web", kind="static")["namedUrl"] + "a/route")
+    client.service("stop", id="web")
+    with changes.value.expect_event("framereceived"):
+        edit(world.project / "index.html", "home", "edited")
+    client.service("start", id="web")
+    expect(page.locator("h1")).to_have_text("edited")
+    client.service("register", id="web", dir=str(other))
+    expect(page.locator("h1")).to_have_text("moved")
+
+
+def test_check_does_not_repeat_what_a_page_from_before_the_mend_still_throws(world, client, page):
+    def throw(words):
+        page.evaluate("words => setTimeout(() => { throw new Error(words); })", words)
+        return until(lambda: [it for it in tab_lines(client, "web") if words in it])[0]
+
+    command = f"{sys.executable} -m http.server -b 127.0.0.1 $PORT"
+    page.goto(client.service("register", name="web", cmd=command)["namedUrl"])
+    (world.project / "app.js").write_text("// mended")
+    assert throw("before") == "[browser] (old page) Uncaught Error: before"
+    assert client.serve("check", browser=False)["value"]["check"]["ok"]
+    page.add_script_tag(url="/app.js")  # As a hot reload does.
+    until(lambda: "old page" not in throw(f"after {time.monotonic()}"))
+    assert not client.serve("check", browser=False)["value"]["check"]["ok"]
 
 
 def test_the_page_of_a_stopped_service_reloads_when_it_is_back(client, page):

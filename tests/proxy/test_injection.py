@@ -121,6 +121,8 @@ def test_each_form_of_a_page_has_its_own_validator_and_a_row_can_switch_it_off(c
     again = name.ask(headers=AS_A_TAB | tag)
     assert (again.status, again.getheader("ETag")) == (304, page.getheader("ETag"))
     assert name.ask(headers=tag).body == plain.body
+    for theirs, validator in (("If-None-Match", "ETag"), ("If-Modified-Since", "Last-Modified")):
+        assert name.ask(headers=AS_A_TAB | {theirs: plain.getheader(validator)}).body == page.body
 
     assert "restarted" not in client.text("register", id="web", inject=False)
     assert name.ask(headers=AS_A_TAB | tag).body == plain.body
@@ -149,6 +151,7 @@ def test_reports_are_same_origin_capped_and_stay_text(world, client):
 def test_check_and_wake_on_see_a_tabs_error_until_the_next_edit(world, client):
     name = Name(client.service("register", name="web", kind="static", wakeOn="[browser] Uncaught"))
     report(name, "console.error: Error: handled\n    at f (a.js:1:1)", "failed to load img b.png")
+    report(name, "failed to load script https://ads.test/blocked.js")
     assert client.serve("check", browser=False)["value"]["check"]["ok"]
 
     error = "Uncaught TypeError: cart is undefined\n    at pay (app.js:12:3)"

@@ -79,6 +79,12 @@ def test_a_stopped_or_crashed_service_gets_a_page_without_log_or_path(world, cli
         assert b"secret" not in crashed.body and str(world.project).encode() not in crashed.body
 
 
+def test_one_that_never_ran_is_not_said_to_have_exited(client):
+    service = client.service("register", name="web", cmd=UPSTREAM, envFile="missing.env", start=False)
+    client.refusal("start", id="web")
+    assert b"web could not be started" in Name(service).ask().body
+
+
 def test_a_stranger_on_a_services_port_is_never_connected_to(client):
     """The service lives on without its listener."""
     name = Name(service := client.service("register", name="web", cmd=f"{UPSTREAM}; sleep 50"))
@@ -126,7 +132,8 @@ def test_a_request_starts_a_service_on_demand_with_what_it_needs(client):
     client.service("register", name="api", cmd=f"{UPSTREAM} api", start=False)
     service = client.service("register", name="web", cmd=UPSTREAM, after=["api"], onDemand=True, start=False)
     assert Name(service).echo()
-    assert (status(client), status(client, "api")) == ("running", "running")
+    until(lambda: (status(client), status(client, "api")) == ("running", "running"))
+    assert "a request to its name starts it again" in client.text("stop", id="web")
 
 
 def test_another_sites_page_starts_nothing(client):

@@ -23,6 +23,8 @@ def label(service, project, names=None):
         ("@acme/web app", "My_Shop.v2", "acme-web-app-my-shop-v2"),
         ("web", "Café Straße", "web-cafe-strasse"),
         ("web", "商店", "web-商店".encode("idna").decode()),
+        *((it, it, it.encode("idna").decode()) for it in ("データ-サーバー", "दुकान", "ร้านค้า")),
+        ("\u0301web", "shop\ufe0f", "web-shop"),
         ("web", "x" * 100, "web-" + "x" * 59),
     ],
 )
@@ -62,6 +64,30 @@ def test_rows_without_a_name_or_with_a_copied_one_get_their_own_and_the_file_sta
     hosts = [it["namedUrl"].split("/")[2].split(".")[0] for it in client.services()]
     assert hosts == ["web-project-2", "web-project", "web-project-3"]
     assert world.settings.registry_file.read_bytes() == before
+
+
+def test_a_name_that_was_never_stored_outlasts_its_rival_too(world):
+    row = {"name": "web", "kind": "static", "dir": str(world.project)}
+    rows = row | {"id": "first"}, row | {"id": "second"}, row | {"id": "other", "name": "docs"}
+    world.write_rows(*(it | {"port": port} for it, port in zip(rows, world.ports, strict=False)))
+    client = world.client()
+    named = client.show("second")["namedUrl"]
+    client.serve("remove", id="first")
+    assert client.show("second")["namedUrl"] == named
+    assert [it.get("subdomain") for it in world.rows()] == ["web-project-2", None]
+
+
+@pytest.mark.parametrize("theirs", ["off", "another port"])
+def test_the_command_line_goes_by_the_running_nurserys_port(world, theirs):
+    port = "off" if theirs == "off" else str(world.ports[-1])
+    client = world.client({"DSH_NURSERY_PROXY_PORT": port})
+    client.service("register", name="web", kind="static")
+    stopped, doctor = (
+        subprocess.run([*NURSERY, *words], env=world.env, capture_output=True, text=True).stdout
+        for words in (["add", "--name", "b", "--cmd", "true", "--json", str(world.project)], ["doctor"])
+    )
+    assert f"localhost:{world.proxy_port}" not in stopped
+    assert ("have them off" if theirs == "off" else f"on port {port}") in doctor
 
 
 def test_a_projects_file_can_set_both_switches(world, client):

@@ -214,6 +214,21 @@ def test_a_service_that_does_not_read_stalls_the_upload(web):
         assert hashlib.sha256(bytes(100 << 20)).hexdigest().encode() in read_until(sock, b'"pid"')
 
 
+@pytest.mark.parametrize(("to", "scheme"), [("HOST/in", "http"), ("HOST0/in", "https"), ("a.test/", "https")])
+def test_a_redirect_to_its_own_name_keeps_the_scheme_that_the_proxy_speaks(shared, to, scheme):
+    place = to.replace("HOST", shared.host)
+    answer = shared.ask(raw(f"HTTP/1.1 302 X\r\nLocation: https://{place}\r\n\r\n".encode()))
+    assert answer.getheader("Location") == f"{scheme}://{place}"
+
+
+async def test_a_request_waits_only_so_long(root, world, monkeypatch):
+    monkeypatch.setattr("actors.proxy.exchange.HOLD_SECONDS", 0.2)
+    service = await root.fleet.ask(Register(Definition(dir=str(world.project), cmd="sleep 50"), wait=0))
+    answer = await trio.to_thread.run_sync(Name({"namedUrl": service.named_url}).ask)
+    assert answer.status == 503
+    assert b"is still starting; run dsh-nursery logs" in answer.body
+
+
 def test_a_service_that_speaks_https_is_reached(world, client):
     subject = ["-subj", "/CN=localhost", "-keyout", "server.pem", "-out", "server.pem"]
     key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes"]

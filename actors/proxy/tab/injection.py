@@ -29,7 +29,7 @@ _OPENINGS = (b"\xef\xbb\xbf", b"<!--", b"<!doctype", b"<?", b"<html", b"<head", 
 _META = re.compile(rb"<meta\s[^<>]*+", re.IGNORECASE)
 _CONTENT = re.compile(rb"""\scontent\s*=\s*(?:"([^"]*)"|'([^']*)'|(\S*))""", re.IGNORECASE)
 # The page with the script is another representation, and so has another validator.
-_OUR_TAG = re.compile(rb'(W/)?"(w?)nursery-([^"]*)"')
+_OUR_TAG = re.compile(rb'"(w?)nursery-([^"]*)"')
 _PROMISES_OF_ITS_BYTES = {
     b"content-digest",
     b"content-md5",
@@ -45,11 +45,11 @@ class Injection:
 
     def __init__(self, request: Request) -> None:
         self._possible = request.method != b"HEAD" and not request.http10
-        known = request.fields().get(b"if-none-match", b"")
-        theirs, self._revalidates = _OUR_TAG.subn(
-            lambda it: b'W/"%b"' % it[3] if it[2] else b'"%b"' % it[3], known
-        )
-        head = without(request.head[:-4], {b"accept-encoding", b"if-none-match"})
+        # Any other validator is of a copy without the script, which a 304 would keep in use.
+        ours = _OUR_TAG.findall(request.fields().get(b"if-none-match", b""))
+        theirs = b", ".join(b'%b"%b"' % (b"W/" if weak else b"", tag) for weak, tag in ours)
+        self._revalidates = bool(ours)
+        head = without(request.head[:-4], {b"accept-encoding", b"if-none-match", b"if-modified-since"})
         head += b"\r\nAccept-Encoding: identity" + (b"\r\nIf-None-Match: " + theirs if theirs else b"")
         self.request_head = head + b"\r\n\r\n" if self._possible else request.head
         self._held = b""

@@ -3,6 +3,17 @@
   const RECONNECT_MS = 1000;
 
   let since = performance.timeOrigin;
+  let applied = Promise.resolve();
+
+  // Asking for the state neither starts the site nor fills the console with failures.
+  const isUp = () =>
+    fetch(`${location.origin}/__nursery/state`)
+      .then(async (response) => (await response.text()) === "up")
+      .catch(() => false);
+  const pause = () => new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
+  const untilUp = async () => {
+    while (!(await isUp())) await pause();
+  };
 
   const swap = (link) => {
     const address = new URL(link.href);
@@ -22,7 +33,8 @@
       return;
     }
     // In the middle of a build the page may be missing, and an error in plain text would never reload.
-    const page = await fetch(location.href, { method: "HEAD", cache: "no-store" }).catch(() => null);
+    const asForAPage = { method: "HEAD", cache: "no-store", headers: { Accept: "text/html" } };
+    const page = await fetch(location.href, asForAPage).catch(() => null);
     if (page?.headers.get("content-type")?.startsWith("text/html")) location.reload();
   };
 
@@ -32,21 +44,10 @@
     socket.onmessage = ({ data }) => {
       const changes = JSON.parse(data);
       since = changes.until;
-      apply(changes.files);
+      applied = applied.then(untilUp).then(() => apply(changes.files));
     };
-    socket.onclose = wait;
+    socket.onclose = () => pause().then(untilUp).then(listen);
   };
-
-  // Asking for the state neither starts the site nor fills the console with failures.
-  const wait = () =>
-    setTimeout(async () => {
-      const state = await fetch(`${location.origin}/__nursery/state`).then(
-        (response) => response.text(),
-        () => "down",
-      );
-      if (state === "up") listen();
-      else wait();
-    }, RECONNECT_MS);
 
   listen();
 })();

@@ -4,6 +4,7 @@ import json
 import logging
 import threading
 import time
+from collections.abc import Awaitable, Callable
 
 import trio
 
@@ -14,6 +15,8 @@ from actors.static.request import Rejection
 
 # A tab only needs to know whether all that has changed is style sheets.
 MAX_NAMED = 100
+# Between looks at whether the site is still there, and in the same folder.
+ROW_PACE = 1.0
 
 logger = logging.getLogger(__name__)
 
@@ -23,13 +26,23 @@ class Site:
         self._watches: dict[str, _Watch] = {}
 
     async def attend(
-        self, root: str, head: bytes, query: bytes, stream: trio.SocketStream, tasks: trio.Nursery
+        self,
+        root_now: Callable[[], Awaitable[str | None]],
+        head: bytes,
+        query: bytes,
+        stream: trio.SocketStream,
+        tasks: trio.Nursery,
     ) -> None:
-        """Until the tab closes. `query` says, in epoch milliseconds, when its page was asked for."""
+        """Until the tab closes, or the site is gone or has moved.
+
+        `query` says, in epoch milliseconds, when the tab's page was asked for.
+        """
         from wsproto import ConnectionType, WSConnection, events, utilities
 
         if not (query.isdigit() and len(query) < 16):
             raise Rejection(400, "the query must be the time at which the page was loaded")
+        if (root := await root_now()) is None:
+            raise Rejection(404, "only a static site's tabs are told of changes")
         talk = WSConnection(ConnectionType.SERVER)
         try:
             talk.receive_data(head)
@@ -37,11 +50,9 @@ class Site:
         except utilities.ProtocolError as error:
             raise Rejection(400, f"malformed WebSocket request: {error}") from None
 
-        async def tell(scan: Scan, files: list[str]) -> None:
+        async def tell(files: list[str], until: float) -> None:
             named = sorted(files, key=lambda it: it.endswith(".css"))[:MAX_NAMED]
-            text = json.dumps(
-                {"until": max(scan.began, *map(scan.files.__getitem__, files)) * 1000 + 1, "files": named}
-            )
+            text = json.dumps({"until": until * 1000 + 1, "files": named})
             with trio.fail_after(IDLE_SECONDS):
                 await stream.send_all(talk.send(events.TextMessage(text)))
 
@@ -51,9 +62,16 @@ class Site:
             files = [it for it, changed in seen.files.items() if loaded < changed <= time.time()]
             while True:
                 if files:
-                    await tell(seen, files)
+                    await tell(files, max(seen.began, *(seen.files.get(it, 0) for it in files)))
                 before, seen = seen, await watch.wait_next(seen)
-                files = [it for it, changed in seen.files.items() if changed != before.files.get(it)]
+                files = list({it for it, _ in seen.files.items() ^ before.files.items()})
+
+        async def follow_row() -> None:
+            while (now := await root_now()) == root:
+                await trio.sleep(ROW_PACE)
+            if now is not None:
+                await tell([""], time.time())
+            meanwhile.cancel_scope.cancel()
 
         if root not in self._watches:
             self._watches[root] = _Watch()
@@ -63,6 +81,7 @@ class Site:
         try:
             async with background() as meanwhile:
                 meanwhile.start_soon(follow)
+                meanwhile.start_soon(follow_row)
                 await stream.receive_some()  # All that a tab ever says is that it closes.
         finally:
             watch.tabs -= 1

@@ -9,20 +9,33 @@
   // An error that keeps coming this often, as from a timer, is reported once.
   const REPEAT_MS = 2000;
 
-  const address = `${location.origin}/__nursery/report`;
   const send = window.fetch.bind(window);
   const lastSeen = new Map();
   let waiting = 0;
   let queue = Promise.resolve();
 
+  // A hot reload brings a page up to date by loading a script.
+  let loadedAt = performance.timeOrigin;
+  new PerformanceObserver((entries) => {
+    for (const { initiatorType, name, startTime } of entries.getEntries()) {
+      if (initiatorType === "script" && name.startsWith(`${location.origin}/`)) {
+        loadedAt = Date.now() - (performance.now() - startTime);
+      }
+    }
+  }).observe({ type: "resource" });
+
   const report = (text) => {
-    const line = text.replaceAll(`${location.origin}/`, "").slice(0, MAX_TEXT);
+    const line = text
+      .replaceAll(`${location.origin}/:`, "/:")
+      .replaceAll(`${location.origin}/`, "")
+      .slice(0, MAX_TEXT);
     const repeated = performance.now() - lastSeen.get(line) < REPEAT_MS;
     if (lastSeen.size > 1000) lastSeen.clear();
     lastSeen.set(line, performance.now());
     if (repeated || waiting >= MAX_WAITING) return;
     waiting += 1;
     const body = JSON.stringify([line.toWellFormed?.() ?? line]);
+    const address = `${location.origin}/__nursery/report?${Math.ceil(loadedAt)}`;
     // One at a time keeps their order.
     queue = queue
       .then(() => send(address, { method: "POST", body, keepalive: true, credentials: "omit" }))
@@ -32,12 +45,20 @@
       });
   };
 
+  // JSON would show these as `{}`.
+  const spelt = (value) => {
+    if (value instanceof Response) return `Response ${value.status} from ${value.url}`;
+    if (!(value instanceof Error)) return value;
+    return value.cause === undefined ? String(value) : `${value}, caused by ${value.cause}`;
+  };
+
   const describe = (value) => {
     try {
-      if (value instanceof Error) return [String(value), ...framesOf(value)].join("\n");
-      return typeof value === "object" && value !== null ? JSON.stringify(value) : String(value);
+      if (value instanceof Error) return [spelt(value), ...framesOf(value)].join("\n");
+      const plain = spelt(value);
+      return typeof plain === "object" ? JSON.stringify(plain, (_, inner) => spelt(inner)) : String(plain);
     } catch {
-      return Object.prototype.toString.call(value);
+      return `[${typeof value}]`;
     }
   };
 
@@ -63,10 +84,15 @@
   const onError = (event) => {
     const { target } = event;
     if (target instanceof Element) {
-      const source = target.currentSrc || target.src || target.href || "(an import of an inline module)";
-      report(`failed to load ${target.rel || target.localName} ${source.baseVal ?? source}`);
+      const source = target.currentSrc || target.src || target.href;
+      if (source || target.localName === "script") {
+        const named = source ? (source.baseVal ?? source) : "(an import of an inline module)";
+        report(`failed to load ${target.rel || target.localName} ${named}`);
+      }
       return;
     }
+    // A browser's remark on layout, and all that it tells of an error in another origin's script.
+    if (event.error == null && /^(ResizeObserver loop|Script error)/.test(event.message)) return;
     const text =
       event.error == null ? String(event.message).replace(/^Uncaught /, "") : describe(event.error);
     const place =

@@ -44,7 +44,6 @@ def scans(root: str, stop: threading.Event) -> Iterator[Scan]:
             rust_timeout=4 * QUIET,
             yield_on_timeout=True,
             stop_event=stop,
-            ignore_permission_denied=True,
         )
         try:
             for number, events in enumerate(changes):

@@ -17,6 +17,8 @@ MAX_LINES = 400
 # More than a model can read, and still a small answer.
 MAX_ASKED = 5000
 FROM_BROWSER = "[browser] "
+# Follows that mark where the page was loaded before the last edit.
+OLD_PAGE = "(old page) "
 
 
 class Excerpt(msgspec.Struct, frozen=True):

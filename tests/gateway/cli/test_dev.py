@@ -1,6 +1,10 @@
+import subprocess
+
 import pytest
 
+from gateway.cli.foreground import LINGER
 from gateway.cli.merged_log import MergedLog
+from tests.support.named import Name
 from tests.support.network import fetch
 from tests.support.processes import NURSERY, alive, descendants, fixture_command
 from tests.support.terminal import Terminal
@@ -14,8 +18,10 @@ asker: printf 'Continue? '; sleep 50
 @pytest.fixture
 def dev(world):
     (world.project / "Procfile.dev").write_text(PROCFILE)
-    env = world.env | {"TERM": "xterm", "NO_COLOR": ""}
-    return lambda *words: world.cleanup.enter_context(Terminal([*NURSERY, "dev", *words], env, world.project))
+    env = {"TERM": "xterm", "NO_COLOR": ""}
+    return lambda *words: world.cleanup.enter_context(
+        Terminal([*NURSERY, "dev", *words], world.env | env, world.project)
+    )
 
 
 def test_it_shows_urls_and_merged_logs_and_ctrl_c_ends_all(dev):
@@ -65,3 +71,13 @@ def test_an_unfinished_line_is_shown_once_whoever_writes_meanwhile():
     steps += [("a", "more", True), ("b", "Go?", True)]
     text = "".join(log.line(name, line, finished=finished) for name, line, finished in steps)
     assert text == "a | Name: x\na | 1%\nb | hello\na | done\nb | Go?\na | more\n"
+
+
+def test_it_waits_for_a_request_while_its_on_demand_service_is_unused(world, dev):
+    (world.project / "nursery.toml").write_text('[services.web]\nkind = "static"\nonDemand = true\n')
+    world.overrides["DSH_NURSERY_IDLE"] = "0.3"
+    terminal = dev()
+    named = terminal.expect(r"stopped until a request to (http://\S+/)")[1]
+    with pytest.raises(subprocess.TimeoutExpired):
+        terminal.process.wait(LINGER + 0.5)
+    assert Name({"namedUrl": named}).ask().status == 200
