@@ -1,8 +1,8 @@
 """How the restart coordinator handles each message: the host's side of a restart, before it and after it."""
 
 import logging
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import assert_never
 
@@ -29,12 +29,15 @@ from actors.restart.state.last_good import Configuration, LastGood
 from actors.restart.state.options import Options
 from actors.restart.state.report import Stage, now
 from actors.runtime.errors import Refusal
+from actors.runtime.events import Stream
 from actors.runtime.mailbox import LONGEST, Mailbox
 from actors.runtime.supervision import Budget
 from actors.settings import Settings
 
 # The helper's signal follows within milliseconds. Any later SIGTERM is somebody's wish to quit.
 ARMED_SECONDS = 3.0
+# A helper is another process, and only its files say how far it has come.
+PENDING_PACE = 0.5
 
 logger = logging.getLogger(__name__)
 
@@ -52,6 +55,7 @@ class Handlers:
 
     def __post_init__(self) -> None:
         us = self._us
+        self._changes = Stream[None]()
         self._config = Config.of_plugin(us.config if us else {})
         self._options = self._config.options
         self._state_dir = StateDir.of(self._settings.home, self._options)
@@ -64,7 +68,8 @@ class Handlers:
         with explaining_disk_errors():
             match message:
                 case messages.Schedule():
-                    return await self._schedule(message)
+                    with self._changing():
+                        return await self._schedule(message)
                 case messages.Status():
                     data = await scheduler.status(self._state_dir, self._find_host, self._options)
                     waiting = len(waiting_prompts.waiting(self._state_dir))
@@ -78,9 +83,11 @@ class Handlers:
                     results = await self._resumer.resume()
                     return {"sessions": len(results), "results": results}
                 case messages.Overview():
-                    data, us = await trio.to_thread.run_sync(scheduler.overview, self._state_dir), self._us
-                    return data | ({"host": {"profile": us.profile, "bootId": us.boot_id}} if us else {})
+                    return await self._overview()
+                case messages.NextOverview(seen, pace):
+                    return await self._next_overview(seen, pace)
                 case messages.Follow():
+                    self._changes.publish(None)
                     if self._resumer:
                         self._in_background(self._resumer.follow)
                     return None
@@ -95,6 +102,25 @@ class Handlers:
                     return await self._depart(restart_id)
                 case _:
                     assert_never(message)
+
+    async def _overview(self) -> Data:
+        data, us = await trio.to_thread.run_sync(scheduler.overview, self._state_dir), self._us
+        return data | ({"host": {"profile": us.profile, "bootId": us.boot_id}} if us else {})
+
+    async def _next_overview(self, seen: Data | None, pace: float) -> Data:
+        while True:
+            cursor = self._changes.cursor
+            if (data := await self._overview()) != seen:
+                return data
+            await self._changes.wait_after(cursor, lambda _: True, PENDING_PACE if data["pending"] else pace)
+
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        """For work that may write a report, whether it succeeds or not."""
+        try:
+            yield
+        finally:
+            self._changes.publish(None)
 
     async def _schedule(self, request: Schedule) -> Data:
         state_dir, profile = self._state_dir, self._us.profile if self._us else None
@@ -180,7 +206,7 @@ class Handlers:
             budget = Budget()
             while budget.spend():
                 try:
-                    with suppress(NoHost), explaining_disk_errors():
+                    with suppress(NoHost), explaining_disk_errors(), self._changing():
                         await work()
                 except Refusal as refusal:
                     await warn(self._host, f"self_restart: {refusal}")

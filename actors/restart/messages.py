@@ -44,6 +44,16 @@ class Overview(Request[Data], frozen=True):
     """For the panel: the restart that is under way, and the last few."""
 
 
+class NextOverview(Request[Data], frozen=True):
+    """Answered once it is no longer as `seen`.
+
+    A restart of this host is noticed at once. For those of other hosts it looks every `pace` seconds.
+    """
+
+    seen: Data | None
+    pace: float
+
+
 # The helper and the command line ask these at the peer server. They give no orders: the state directory does.
 
 
@@ -83,6 +93,16 @@ class Depart(Request[Departure], frozen=True):
 
 
 Errand = (
-    Schedule | Status | Cancel | Resume | Overview | Follow | LookForQuiet | FailedPlugins | Login | Depart
+    Schedule
+    | Status
+    | Cancel
+    | Resume
+    | Overview
+    | NextOverview
+    | Follow
+    | LookForQuiet
+    | FailedPlugins
+    | Login
+    | Depart
 )
 RestartMessage = Errand | DescribeHost

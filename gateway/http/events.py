@@ -16,10 +16,11 @@ from actors.fleet.messages import ListServices, Logs
 from actors.fleet.views import Listing
 from actors.host.messages import Identify
 from actors.registry.projects import projects_of
-from actors.restart.messages import Overview
+from actors.restart.messages import NextOverview
 from actors.root import Root
 from actors.runtime.clock import epoch_ms
 from actors.runtime.errors import Refusal
+from actors.runtime.mailbox import LONGEST
 from actors.runtime.supervision import background
 from actors.sandbox.secrets import with_envs_masked
 from actors.settings import Settings
@@ -29,9 +30,8 @@ from gateway.http.replies import NO_STORE
 
 # A page gains nothing from more updates than this.
 PACE = 0.1
-# These are sampled: memory, CPU and verdicts change without an event, and a restart's helper is another
-# process.
-VITALS_PACE, RESTARTS_PACE = 2.0, 0.5
+# Memory, CPU, verdicts and the restarts of other hosts change without an event, so they are sampled.
+VITALS_PACE = 2.0
 # Proxies close a silent connection, and the panel takes a longer silence for a dead one.
 HEARTBEAT = 15.0
 
@@ -102,12 +102,15 @@ class EventStream(Response):
                 await self._emit("counts" if brief else "state", update)
 
     async def _follow_restarts(self) -> None:
-        sent = None
+        # Every tab of DSH is a brief viewer, and shows only the restarts of its own host.
+        sent, pace = None, HEARTBEAT if self._interest.brief else VITALS_PACE
         while True:
-            with suppress(Refusal):
-                if (overview := await self._root.restart.ask(Overview())) != sent:
-                    await self._emit("restarts", sent := overview)
-            await trio.sleep(RESTARTS_PACE)
+            try:
+                sent = await self._root.restart.ask(NextOverview(sent, pace), within=LONGEST)
+            except Refusal:
+                await trio.sleep(VITALS_PACE)
+            else:
+                await self._emit("restarts", sent)
 
     async def _follow_log(self, key: str) -> None:
         cursor: int | None = None

@@ -202,14 +202,15 @@ def overview(state_dir: StateDir) -> Data:
     def row(report: Report) -> Data:
         return {name: value for name, value in msgspec.to_builtins(report).items() if name != "killList"}
 
+    # By its id, because any number of refusals and dry runs may have come since.
+    report = (pending := under_way(state_dir)) and state_dir.report(pending.id)
+    due = row(report) if report and not report.final else None
+    # Read second, so that one that ends meanwhile is not missing from both.
     recent = [
         row(it) if it.final else row(it) | {"state": "lost"}
         for it in state_dir.recent_reports(RECENT_REPORTS + 1)
         if it.final or not state_dir.helper_alive(it.id)
     ]
-    # By its id, because any number of refusals and dry runs may have come since.
-    report = (pending := under_way(state_dir)) and state_dir.report(pending.id)
-    due = row(report) if report and not report.final else None
     return {"pending": due, "recent": recent[:RECENT_REPORTS]} | detached.summary(state_dir)
 
 
