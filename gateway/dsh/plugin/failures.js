@@ -4,7 +4,7 @@ import { readFile } from "node:fs/promises";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { whenBooted } from "./boot.js";
-import { describe } from "./report.js";
+import { describe, warn } from "./report.js";
 
 // The states of a Cordis fiber.
 const [PENDING, FAILED, DISPOSED] = [0, 3, 4];
@@ -24,18 +24,39 @@ export function offerFailures(ctx, nursery) {
 }
 
 async function failedRows(ctx) {
+  const isWanted = await wantedRows(ctx).catch((error) => {
+    warn("cannot tell which plugins DSH has switched off", error);
+    return () => false;
+  });
   const rows = [...ctx.get("loader").entries()].map(async (entry) => {
     const { id, name } = entry.options;
     // A row without an id is given another at each boot.
     const label = /^[0-9a-f]{8}$/.test(id) ? name : id;
-    return { id: String(label), name: String(name), cause: await faultOf(entry).catch(explain) };
+    return { id: String(label), name: String(name), cause: await faultOf(entry, isWanted).catch(explain) };
   });
   return (await Promise.all(rows)).filter(({ cause }) => cause);
 }
 
+/**
+ * Gives a test for the rows that the patches leave on. DSH switches off one that is made for another version
+ * before the loader sees it, so only the patches tell it from one that the user has switched off.
+ */
+async function wantedRows(ctx) {
+  const { composeEntries, readProfilePatches } = await import("@deepseek-ai/dsh-app-boot");
+  const withMembers = (row) => [
+    row,
+    ...(row.group && Array.isArray(row.config) ? row.config.flatMap(withMembers) : []),
+  ];
+  const rows = composeEntries([readProfilePatches("dsh", ctx.get("profileContext"))]).flatMap(withMembers);
+  const wanted = rows.filter(({ disabled }) => disabled !== true);
+  return ({ id, name }) => wanted.some((row) => row.name === name && (row.id ?? id) === id);
+}
+
 /** Gives the cause or throws it. */
-async function faultOf(entry) {
+async function faultOf(entry, isWanted) {
   const { fiber, options, parent } = entry;
+  if (!fiber && options.disabled === true && isWanted(options))
+    return "DSH switched it off: its package.json asks for another version of DSH";
   if (entry.disabled) return;
   if (!fiber || fiber.state === DISPOSED) {
     // The loader has only logged why.

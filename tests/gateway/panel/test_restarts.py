@@ -15,11 +15,11 @@ from actors.restart.messages import Login
 from actors.restart.state.proof import proving
 from actors.runtime.errors import Refusal
 from gateway.dsh.profile import bundles
-from tests.gateway.panel.test_in_dsh import press
 from tests.restart.test_recovery import SERVER, add_saboteur
 from tests.support.dsh import API_KEY, url_in
 from tests.support.dsh_model import call, tool_results
 from tests.support.network import fetch
+from tests.support.panel import press
 from tests.support.processes import FIXTURES, NURSERY, alive, require
 from tests.support.restartable_dsh import RestartableDsh
 from tests.support.terminal import Terminal
@@ -49,6 +49,11 @@ def test_a_tab_comes_back_by_itself_and_names_the_plugins_that_newly_failed(worl
     dsh = RestartableDsh(world, browser=True, rows=[{"insert": [row("old", "gone.mjs")]}]).start()
     session = converse(dsh, page)
     rows = [row("typo", "sabotuer.mjs"), row("fussy", "saboteur.mjs", how="refuse")]
+    dated = world.project / "dated"
+    dated.mkdir()
+    (dated / "index.mjs").write_text("export function apply() {}")
+    (dated / "package.json").write_text('{"name": "dated", "version": "1.0.0", "engines": {"dsh": "0.0.1"}}')
+    rows += [row("dated", dated / "index.mjs"), row("off", dated / "index.mjs") | {"disabled": True}]
     (dsh.profile.dir / "cordis.patch.yml").write_text(json.dumps([{"insert": rows}]))
     manifest = dsh.profile.read()
     bundles(manifest).append("not-installed")
@@ -57,11 +62,12 @@ def test_a_tab_comes_back_by_itself_and_names_the_plugins_that_newly_failed(worl
         dsh.schedule(session)
 
     report = dsh.restarts.finish("ok")
-    assert [it["id"] for it in report["failedPlugins"]] == ["typo", "fussy", "not-installed"]
+    assert [it["id"] for it in report["failedPlugins"]] == ["typo", "fussy", "dated", "not-installed"]
     assert [it["id"] for it in report["stillFailing"]] == ["old"]
     assert API_KEY not in dsh.restarts.stored_text()
     told = dsh.wait_resumed(session)
     assert re.search(r"did NOT load.*\n> typo: Cannot find .*sabotuer.mjs.*\n> fussy: .*\[removed]", told)
+    assert "> dated: DSH switched it off: its package.json asks for another version" in told
     news = page.get_by_role("status").filter(has_text="not every plugin loaded")
     expect(news).to_contain_text("sabotuer.mjs")
     press(news, "Dismiss")
