@@ -23,11 +23,16 @@ export function overlay(language) {
   const root = host.attachShadow({ mode: "open" });
   root.adoptedStyleSheets = sheets;
   root.append(layer);
+  const giveBackRoom = makeRoomFor(layer.querySelector(".pending"));
 
+  const ended = new AbortController();
   const render = () => {
     // While a modal dialog is open, such as the panel's form, only what is inside it can be clicked.
     const parent = openDialog() ?? document.body;
-    if (host.parentNode !== parent) parent.append(host);
+    if (host.parentNode !== parent) {
+      parent.append(host);
+      parent.addEventListener("close", render, { signal: ended.signal });
+    }
     view.update();
     layer.togglePopover(!view.element.hidden);
   };
@@ -35,8 +40,26 @@ export function overlay(language) {
   const unsubscribe = store.subscribe(render, { brief: true });
   const ticker = setInterval(() => document.hidden || render(), TICK_MS);
   return () => {
+    ended.abort();
     clearInterval(ticker);
     unsubscribe();
+    giveBackRoom();
     host.remove();
+  };
+}
+
+/** Ends DSH's page above the bar, while that is shown. The panel's form reads the variable too. */
+function makeRoomFor(bar) {
+  const sheet = new CSSStyleSheet();
+  const observer = new ResizeObserver(() => {
+    const height = `${bar.offsetHeight}px`;
+    sheet.replaceSync(`body { --restart-bar: ${height}; box-sizing: border-box; padding-bottom: ${height} }`);
+    sheet.disabled = bar.offsetHeight === 0;
+  });
+  observer.observe(bar);
+  document.adoptedStyleSheets.push(sheet);
+  return () => {
+    observer.disconnect();
+    document.adoptedStyleSheets = document.adoptedStyleSheets.filter((it) => it !== sheet);
   };
 }

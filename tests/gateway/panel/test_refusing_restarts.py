@@ -5,11 +5,11 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.gateway.panel.test_in_dsh import press
 from tests.gateway.panel.test_restarts import converse, last_result
 from tests.support.browser import open_page
 from tests.support.dsh import ALWAYS_ONLINE
 from tests.support.dsh_model import call
+from tests.support.panel import PHONE, press
 from tests.support.restartable_dsh import RestartableDsh
 from tests.support.waiting import until
 from tests.support.world import open_world
@@ -85,6 +85,15 @@ def test_the_countdown_shows_above_everything_and_its_cancel_is_told_to_the_agen
     it.result()
     banner = page.get_by_role("timer")
     expect(banner).to_contain_text(re.compile(r"DSH restarts in 4 min \d+ s <b>new</b> tool"))
+    size = page.viewport_size
+    page.set_viewport_size(PHONE)
+    until(
+        lambda: (
+            page.locator("#root").bounding_box()["height"] == pytest.approx(banner.bounding_box()["y"], abs=1)
+        )
+    )
+    page.get_by_role("tab", name="Trajectory").click(trial=True)
+    page.set_viewport_size(size)
     press(page, "Localhost")
     expect(page.get_by_role("article")).to_be_visible()
     expect(banner).to_have_count(1)
@@ -98,6 +107,7 @@ def test_the_countdown_shows_above_everything_and_its_cancel_is_told_to_the_agen
     expect(page.get_by_role("dialog")).to_be_visible()
     press(banner, "Cancel")
     expect(banner).to_be_hidden()
+    expect(page.locator("body")).to_have_css("padding-bottom", "0px")
     page.keyboard.press("Escape")
     dsh.restarts.finish("canceled")
     dsh.wait_resumed(it.session, containing="The user cancelled the restart that you scheduled")
