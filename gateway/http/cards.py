@@ -1,5 +1,6 @@
 """A service as the event stream sends it: its view, and what else its card shows."""
 
+import re
 from typing import Any
 
 import msgspec
@@ -16,11 +17,21 @@ def card_of(service: Service, project: str, settings: Settings) -> dict[str, Any
     more = {
         "project": project,
         "role": _role(service),
+        "readableUrl": _readable(service.named_url),
         "lastCheck": last_verdict(settings, service),
         "cause": service.error and explained(service.error),
         "remarks": [explained(it) for it in service.notes],
     }
     return {**view, **{name: msgspec.to_builtins(value) for name, value in more.items() if value}}
+
+
+def _readable(url: str) -> str:
+    """With the name as it is written, if that is in Punycode."""
+    try:
+        readable = re.sub(r"(?<=^http://)xn--[^.]+", lambda it: it[0].encode().decode("idna"), url)
+    except UnicodeError:  # It was written by hand.
+        return ""
+    return readable if readable != url else ""
 
 
 def _role(service: Service) -> str:

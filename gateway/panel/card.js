@@ -17,7 +17,7 @@ export function card(context, id) {
   const dot = h("span.dot");
   const name = h("h3");
   const [role, sandbox, onDemand] = [h("span.tag"), h("span.tag"), h("span.tag")];
-  const port = h("span.port");
+  const portLabel = h("span.port");
   const [named, direct] = [h("a.address", NEW_TAB), h("a.address", NEW_TAB)];
   const status = h("span.status");
   const verdict = h("span.verdict");
@@ -44,11 +44,11 @@ export function card(context, id) {
   const flip = () => actions.run("autostart", id, { autoStart: !service.autoStart });
   const autoStart = button(".toggle", {}, flip, t("autoStart"), h("span.switch"));
 
-  const shortcuts = { Enter: [expand], s: [power], r: [restart], e: [edit, mend] };
+  const shortcuts = { enter: [expand], s: [power], r: [restart], e: [edit, mend] };
   const face = h(
     "div.face",
     { tabindex: -1, role: "group", "data-id": id, onkeydown },
-    h("div.top", {}, dot, h("div.name", {}, name, role, sandbox, onDemand), port, edit, expand),
+    h("div.top", {}, dot, h("div.name", {}, name, role, sandbox, onDemand), portLabel, edit, expand),
     h("p.addresses", {}, named, direct),
     h("p.state", {}, status, verdict),
     error,
@@ -60,7 +60,7 @@ export function card(context, id) {
 
   function onkeydown(event) {
     if (event.target !== face || event.ctrlKey || event.metaKey || event.altKey || event.repeat) return;
-    const control = shortcuts[event.key]?.find(({ hidden }) => !hidden);
+    const control = shortcuts[event.key.toLowerCase()]?.find(({ hidden }) => !hidden);
     if (!control) return;
     event.preventDefault();
     control.click();
@@ -77,17 +77,17 @@ export function card(context, id) {
   }
 
   function updateHeading() {
-    const hasPort = service.port && (service.role === "server" || service.url);
+    const port = portOf(service);
     const running = service.status === "running" && !store.outage;
     const namedUrl = isLocal ? service.namedUrl : undefined;
     set(name, { text: service.name });
     set(role, { text: t(`role.${service.role}`) });
     show(sandbox, isConfined(service) ? t(`tag.${service.sandbox.mode}`) : "");
     show(onDemand, service.onDemand ? t("tag.onDemand") : "");
-    show(port, hasPort ? `:${service.port}` : "");
-    showAddress(named, namedUrl, running || (service.onDemand && !store.outage));
+    show(portLabel, port ? `:${port}` : "");
+    showAddress(named, namedUrl, running || (service.onDemand && !store.outage), service.readableUrl);
     showAddress(direct, addressOf(service) || service.url, running && addressOf(service));
-    show(unreachable, isLocal || service.remoteUrl || !hasPort ? "" : t("loopbackOnly", service));
+    show(unreachable, isLocal || service.remoteUrl || !port ? "" : t("loopbackOnly", { port }));
   }
 
   function updateState() {
@@ -153,9 +153,14 @@ export function card(context, id) {
   return { element, update };
 }
 
-function showAddress(link, address, reachable) {
-  show(link, address);
-  set(link, { href: reachable ? address : undefined, title: address });
+function showAddress(link, address, reachable, text = address) {
+  show(link, address && text);
+  set(link, { href: reachable ? address : undefined });
+}
+
+/** The one that it listens on, which need not be the one that it was given. */
+function portOf({ url, port, role }) {
+  return Number(url.match(/:(\d+)\//)?.[1]) || (role === "server" && port);
 }
 
 function colourOf(service) {

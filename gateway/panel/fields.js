@@ -126,6 +126,7 @@ export function fields(t, aside) {
     /** Takes what a project's files say, and keeps the settings on which they have no say. */
     adopt: (definition) => write({ ...switches(), wakeOn: controls.wakeOn.value, ...definition }),
     directory: () => controls.dir.value.trim(),
+    name: () => controls.name.value.trim(),
     kind,
     prepare({ isEdit, canWake }) {
       set(controls.name, { required: isEdit });

@@ -50,8 +50,8 @@ export function finder({ t, store, actions }, render, leave) {
     leave();
   }
 
-  function isFound({ name, cmd, dir, url, namedUrl, role }) {
-    const known = [name, cmd, withTilde(dir, store.host.home), url, namedUrl, t(`role.${role}`)];
+  function isFound({ name, cmd, dir, url, namedUrl, readableUrl, role }) {
+    const known = [name, cmd, withTilde(dir, store.host.home), url, namedUrl, readableUrl, t(`role.${role}`)];
     const text = known.join("\n").toLowerCase();
     const words = search.value.toLowerCase().split(/\s+/);
     return words.every((word) => text.includes(word));

@@ -36,7 +36,7 @@ export function serviceForm({ t, store, actions, openSession }) {
   const close = button(".icon", { "aria-label": t("close") }, () => element.close(), icon("close"));
   const form = h(
     "form",
-    { onsubmit, onchange: update },
+    { onsubmit, oninput: update, onchange: update },
     inputs.element,
     suggestions,
     h("div.finish", {}, consequence, failure.element, submit),
@@ -173,7 +173,18 @@ export function serviceForm({ t, store, actions, openSession }) {
   function describeConsequence() {
     const gets = edited && !isConfined(edited) ? "form.getsSandbox" : "form.sandbox";
     const sandbox = openSession && inputs.kind() === "spawned" && t(gets);
-    return [edited && isAlive(edited) && t("form.restarts"), sandbox].filter(Boolean).join(" ");
+    const restarts = edited && isAlive(edited) && t("form.restarts");
+    return [edited && describeRenaming(), restarts, sandbox].filter(Boolean).join(" ");
+  }
+
+  /** Those that start after it go on asking for its old name. */
+  function describeRenaming() {
+    const { id, name, project } = edited;
+    if (inputs.name() === name || id === name) return;
+    const dependents = store.services.filter((it) => it.project === project && it.after?.includes(name));
+    return (
+      dependents.length > 0 && t("form.renames", { name, names: dependents.map((it) => it.name).join(", ") })
+    );
   }
 
   function update() {

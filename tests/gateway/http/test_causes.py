@@ -8,6 +8,7 @@ import pytest
 from gateway.http.causes import CAUSES, explained
 from gateway.http.server import PANEL
 
+DOCS = Path(__file__).parents[3] / "docs"
 BLANK = r"\{(\w+)\}"
 
 
@@ -24,7 +25,8 @@ def test_a_cause_is_known_by_its_wording_and_the_panel_and_the_manual_have_it(ca
         strings = (PANEL / f"strings.{language}.js").read_text(encoding="utf-8")
         [text] = re.findall(rf'"cause\.{cause.code}":\s+"(.+)"', strings)
         assert set(re.findall(BLANK, text)) <= values.keys()
-    assert f"`{cause.code}`" in (Path(__file__).parents[3] / "docs/reference.md").read_text(encoding="utf-8")
+    manual = "".join((DOCS / it).read_text(encoding="utf-8") for it in ("reference.md", "panel.md"))
+    assert f"`{cause.code}`" in manual
 
 
 def test_what_a_service_has_printed_is_no_cause_of_ours():

@@ -96,3 +96,17 @@ def test_a_card_has_the_named_url_which_starts_it_once_the_form_has_said_so(worl
     expect(opened.value.get_by_role("heading")).to_have_text("home")
     expect(site).to_contain_text("Running")
     expect(site.get_by_role("link")).to_have_text([named, client.show("site")["url"]])
+
+
+def test_a_card_has_the_port_that_is_listened_on_and_its_notes_in_a_persons_words(world, client, panel):
+    port = world.ports[-1]
+    client.serve("register", name="fixed", cmd=f"{SERVER} 127.0.0.1 {port}")
+    client.serve("register", name="门户", kind="static", entry="gone.html")
+    fixed, site = card(panel, "fixed"), card(panel, "门户")
+    expect(fixed.get_by_text(f":{port}", exact=True)).to_be_visible()
+    press(fixed, "Details")
+    expect(fixed).to_contain_text(f"It listens on port {port}, not on its own, {world.ports[0]}.")
+    press(site, "Details")
+    expect(site).to_contain_text("The entry file gone.html is not in its directory.")
+    named = site.get_by_role("link", name=f"http://门户-project.localhost:{world.proxy_port}/")
+    expect(named).to_have_attribute("href", client.show("门户")["namedUrl"])

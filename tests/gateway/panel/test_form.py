@@ -109,6 +109,16 @@ def test_adding_what_exists_changes_nothing_and_offers_to_edit_it(world, client,
     assert world.rows() == [before[0] | {"name": "shop"}]
 
 
+def test_a_new_name_says_who_still_asks_for_the_old_one(client, panel):
+    client.serve("register", name="db", cmd="true", ready="exit", start=False)
+    client.serve("register", name="api", cmd=SERVER, after=["db"], start=False)
+    press(card(panel, "db"), "Edit")
+    warning = panel.get_by_text("Change “db” under “Starts after” of api too")
+    expect(warning).to_have_count(0)
+    panel.get_by_label("Name", exact=True).fill("postgres")
+    expect(warning).to_be_visible()
+
+
 def test_the_form_fills_itself_from_what_dev_finds(world, panel):
     for directory in ("empty", "shop", "two/a", "two/b"):
         (world.project.parent / directory).mkdir(parents=True)

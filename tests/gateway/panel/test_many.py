@@ -39,7 +39,7 @@ def test_a_few_keys_find_and_stop_a_service_and_the_focus_stays_near(world, clie
     expect(face(full, "site-30")).to_be_focused()
     keys.press("ArrowUp")
     expect(face(full, "site-28")).to_be_in_viewport(ratio=1)
-    keys.press("e")
+    keys.press("E")
     expect(full.get_by_role("dialog", name="Edit site-28")).to_be_visible()
     keys.press("Escape")
     expect(face(full, "site-28")).to_be_focused()
@@ -51,10 +51,12 @@ def test_a_few_keys_find_and_stop_a_service_and_the_focus_stays_near(world, clie
     expect(card(full, "site-5").get_by_role("button", name="Start", exact=True)).to_be_focused()
 
 
-def test_long_names_can_be_read_and_a_new_card_and_its_failure_come_into_view(full):
+def test_long_names_can_be_read_and_a_new_card_and_its_failure_come_into_view(client, full):
     overflow = "(it) => it.scrollWidth - it.clientWidth"
     for name in LONG_NAMES:
         assert full.get_by_role("heading", name=name).evaluate(overflow) == 0
+    named = client.service("start", id=LONG_NAMES[0])["namedUrl"]
+    assert full.get_by_role("link", name=named).evaluate(overflow) == 0
     assert full.locator(".page").evaluate(overflow) == 0
 
     full.get_by_role("radio", name="Stopped").check()
