@@ -105,7 +105,7 @@ async def open_root(
         proxy=Mailbox("the proxy"),
     )
     us = Owner(host_name, host_pid or os.getpid(), os.getpid())
-    pool = PortPool(settings.ports, settings.port_history_file)
+    pool = PortPool(settings)
     system = backend(settings)
     async with system.open_containment(settings.ledger_dir, settings.grace, host_pid) as containment:
         facilities = Facilities(

@@ -1,3 +1,3 @@
 """Every way in. The gateway translates; the rules live in `actors`."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

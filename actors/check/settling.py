@@ -5,6 +5,7 @@ that its watcher has had its time and its processes have come to rest.
 """
 
 import os
+import re
 import time
 from dataclasses import dataclass
 
@@ -31,6 +32,10 @@ QUIET_AFTER_ERROR = 0.25
 MAX_COMPARED, LONG_AGO = 5, 600.0
 # For a new process to listen. It is bounded, since the listener may be none of ours, as with Docker.
 BINDING = 3.0
+
+_FOR_TOOLS = re.compile(
+    r"(?:^|/)(?:scripts|tools)/|(?:^|/)(?:\w+lint|prettier|jest|vitest|playwright|cypress)\.config\.\w+$"
+)
 
 ASK_AGAIN = "check again, or give a longer wait"
 
@@ -168,8 +173,10 @@ class _Settling:
 
     def _unused(self, how: Reloading, edits: list[Edit], commands: str) -> list[Edit]:
         others = (it for it in edits if os.path.splitext(os.path.basename(it.name))[0] not in commands)
-        if how.follows_imports:
-            return [it for it in others if not self._edits.is_imported(it)]
+        if how.imports_json:
+            # A server may load a folder of routes without naming them, but hardly a tool's file.
+            doubtful = (it for it in others if how.follows_imports or _FOR_TOOLS.search(it.name))
+            return [it for it in doubtful if not self._edits.is_imported(it)]
         return [it for it in edits if os.path.basename(it.name) not in commands and self._edits.is_unused(it)]
 
     async def _nudge(self, edit: Edit) -> Edit:

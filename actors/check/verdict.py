@@ -57,7 +57,7 @@ async def check(wish: Check, snapshot: Snapshot, read: Read, browser: Browser, s
         prefix = "" if subject is main else f"{subject.service.name}: "
         mark = _Mark(settings, subject.service.id)
         faults += (replace(it, text=prefix + it.text) for it in _faults_of(subject, state, began, mark.time))
-        found.notes += (prefix + it for it in state.notes)
+        found.notes += (prefix + it for it in (*state.notes, *_crashes_of(subject, mark.time)))
         mark.set()
     faults = [it for it in faults if it.source != "browser" or not is_known(it, found.faults)]
     # A dev server may pass the page's errors on to its log, but they are the browser's.
@@ -141,6 +141,12 @@ def _faults_of(subject: Subject, settled: Settled, began: float, checked: float)
     yield from faults
     if down and not faults and lines:
         yield Fault("log", described("\n".join(text for _, text in lines[-4:]), (), service.dir))
+
+
+def _crashes_of(subject: Subject, checked: float) -> Iterator[str]:
+    """No fault, since the code that crashed may be older than the last edit."""
+    if subject.service.restarts and subject.started > checked:
+        yield f"keepAlive has started it again after a crash (restarts: {subject.service.restarts}); see logs"
 
 
 class _Mark:

@@ -98,7 +98,7 @@ class FleetClient:
 
     async def _edit(self, request: Request[Outcome]) -> Outcome:
         ports, inbox = Mailbox[PortMessage]("the port broker"), Mailbox[RegistryMessage]("the registry")
-        pool = PortPool(self.settings.ports, self.settings.port_history_file)
+        pool = PortPool(self.settings)
         async with (
             running(supervise, ports, port_broker, ports, pool),
             running(registry, inbox, self._store, ports),

@@ -74,7 +74,7 @@ class Roster:
 
     @asynccontextmanager
     async def saving(self, put: Put) -> AsyncIterator[Outcome]:
-        """If the save fails, the row is gone again, and so is whatever the block has started of it."""
+        """If the save fails, the row is gone again, and so is its run. What it is `after` goes on."""
 
         async def confirm(row: Row) -> None:
             with trio.CancelScope(shield=True):

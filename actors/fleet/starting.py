@@ -32,6 +32,8 @@ HANDOVER_POLL = 0.02
 PREREQUISITE_PATIENCE = 1200.0
 # A start may come right after the edit that mends an error, before the reloader has noticed that.
 RELOADER_PATIENCE = 1.5
+# Flask's reloader listens first, and only then starts the worker that accepts.
+WORKER_PATIENCE = 10.0
 
 NEEDS = Cause("needs-failed", "it needs {name}, which did not start: {detail}")
 ENDED_EARLY = Cause(
@@ -59,7 +61,14 @@ class Starter:
             with trio.move_on_after(RELOADER_PATIENCE):
                 await self._roster.ask(row.id, Settle(), LONGEST)
             await self._roster.ask(row.id, Settle(patient=False), LONGEST)
-        return await self._report(self._roster.snapshot.rows.get(row.id, row), wish.wait, revived)
+        row = self._roster.snapshot.rows.get(row.id, row)
+        [service] = await self._views(row)
+        if wish.restart or found is not Phase.RUNNING:
+            with trio.move_on_at(min(began + wish.wait, trio.current_time() + WORKER_PATIENCE)):
+                while service.silent and not service.error:
+                    await trio.sleep(HANDOVER_POLL)
+                    [service] = await self._views(row)
+        return await self._report(row, service, wish.wait, revived)
 
     async def start_together(self, wish: Up) -> dict[str, str]:
         """A failure ends no other start, and dependents share one run of a task."""
@@ -161,8 +170,7 @@ class Starter:
             raise Refusal(failures[0])
         return started
 
-    async def _report(self, row: Row, waited: float, notes: list[str]) -> Service:
-        [service] = await self._views(row)
+    async def _report(self, row: Row, service: Service, waited: float, notes: list[str]) -> Service:
         if service.phase == DONE or not (service.status in ("starting", "exited") or service.silent):
             return service.noting(*notes)
         log = (await self._roster.ask(row.id, ReadLog())).lines

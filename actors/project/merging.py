@@ -19,8 +19,8 @@ from actors.sandbox.policy import Policy
 
 _JOB = ("kind", "dir", "cmd")
 # No run depends on these.
-_HARMLESS = ("name", "path", "keep_alive", "on_demand", "inject")
-_FIELDS = (*_JOB, *_HARMLESS, "entry", "env", "env_file", "ready", "after")
+_RUN_NOTHING = ("name", "path", "keep_alive", "on_demand", "inject")
+_FIELDS = (*_JOB, *_RUN_NOTHING, "entry", "env", "env_file", "ready", "after")
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ def _policy(row: Row, definition: Definition, kept: list[str], now: Situation) -
     if changes and now.sandbox:
         return now.sandbox
     # What is wholly as the files say owes nothing to the session that found it first.
-    as_found = set(kept).issubset(_HARMLESS) and not row.auto_start
+    as_found = set(kept).issubset(_RUN_NOTHING) and not row.auto_start
     if row.sandbox and row.sandbox.confines and as_found and (changes or row.id not in now.alive):
         return now.sandbox or Policy("danger-full-access", now.root)
     return None

@@ -1,5 +1,6 @@
 """The registry actor: the one reader and writer of `services.json` in this process."""
 
+import os
 import time
 from collections.abc import Callable, Sequence
 
@@ -13,11 +14,12 @@ from actors.registry.snapshot import Snapshot
 from actors.registry.store import Store
 from actors.registry.subdomains import Subdomains
 from actors.runtime.clock import epoch_ms
-from actors.runtime.errors import Cause, Refusal, expected
+from actors.runtime.errors import Cause, Refusal, expected, internal
 from actors.runtime.mailbox import Mailbox, Reply, Request
 from actors.runtime.supervision import background, supervise
 
 AWAY_POLL = 0.05
+MAX_NAMED = 10
 
 EXISTS = Cause("exists", "{name} ({id}) is that very service already; use it, or remove it first")
 
@@ -135,7 +137,7 @@ class _Registry:
         except Exception as error:  # Once the asker has left, nobody is above us but the root.
             if not announced:
                 raise
-            saved.refuse(expected(error) or Refusal(f"internal error in the registry: {error!r}"))
+            saved.refuse(expected(error) or internal(error, "the registry"))
         else:
             saved()
             if not announced:
@@ -155,6 +157,7 @@ class _Registry:
         async def change(document: Document) -> bytes | None:
             nonlocal row, before
             if announced:  # An editor has saved in between, and the row is in use by now.
+                _check_no_rival(announced, document.snapshot)
                 return document.with_row(announced)
             await self._release_vacated(document.snapshot)
             text = None
@@ -165,8 +168,7 @@ class _Registry:
                     text = document.without_row(before.id) if before else text
                     continue
                 if not row.port:  # Inside the file's lock, so that two nurseries cannot pick the same port.
-                    port = await self._ports.ask(Lease(_held_ports(document.snapshot)))
-                    row = msgspec.structs.replace(row, port=port)
+                    row = msgspec.structs.replace(row, port=await self._lease(document.snapshot))
                 if not row.subdomain:
                     names = Subdomains(it.subdomain for it in document.snapshot.rows.values())
                     row = msgspec.structs.replace(row, subdomain=names.assign(row, message.cwd))
@@ -175,6 +177,16 @@ class _Registry:
 
         await self._store.edit(change, drafted if announce else None)
         return row, before
+
+    async def _lease(self, snapshot: Snapshot) -> int:
+        try:
+            return await self._ports.ask(Lease(_held_ports(snapshot)))
+        except Refusal as refusal:
+            # A deleted worktree's rows stay, since a disk that is not mounted looks the same.
+            if gone := [it.id for it in snapshot.rows.values() if it.port and not os.path.isdir(it.dir)]:
+                named = ", ".join(gone[:MAX_NAMED]) + ", …" * (len(gone) > MAX_NAMED)
+                raise Refusal(f"{refusal}; these hold a port though their folder is gone: {named}") from None
+            raise
 
     async def _watch_absence(self) -> None:
         """Two saves, seconds apart, must not pass for one long absence."""
@@ -187,6 +199,12 @@ class _Registry:
         before, self._seen = self._seen, snapshot
         if before.rows is not snapshot.rows and (vacated := _held_ports(before) - _held_ports(snapshot)):
             await self._ports.tell(Release(tuple(sorted(vacated))))
+
+
+def _check_no_rival(row: Row, snapshot: Snapshot) -> None:
+    for other in snapshot.rows.values():
+        if other.id != row.id and (other.port == row.port or identity(other) == identity(row)):
+            raise Refusal(f"{other.name} has just been saved with the same port or command; try again")
 
 
 def _held_ports(snapshot: Snapshot) -> frozenset[int]:

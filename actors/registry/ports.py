@@ -6,7 +6,6 @@ import socket
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 from typing import assert_never
 
 import msgspec
@@ -15,6 +14,7 @@ import trio
 from actors.runtime.errors import Cause, Refusal
 from actors.runtime.mailbox import Mailbox, Reply, Request
 from actors.runtime.threads import in_thread
+from actors.settings import Settings
 
 # A stranger on any of these would answer in our place, or make the service's own bind fail. Each needs
 # its own probe: macOS and Windows let a wildcard and a specific address share a port.
@@ -82,14 +82,15 @@ class PortPool:
     A browser keeps service workers and storage by origin, so a port's next site would inherit them.
     """
 
-    def __init__(self, ports: range, history_file: Path) -> None:
-        self._ports = ports
-        self._history_file = history_file
+    def __init__(self, settings: Settings) -> None:
+        self._ports = settings.ports
+        self._proxy_port = settings.proxy_port
+        self._history_file = settings.port_history_file
 
     def lease(self, held: frozenset[int]) -> int:
         age = {port: rank for rank, port in enumerate(self._read_history())}
         for port in sorted(self._ports, key=lambda port: age.get(port, -1)):
-            if port not in held and is_free(port):
+            if port not in held and port != self._proxy_port and is_free(port):
                 return port
         low, high = self._ports[0], self._ports[-1]
         raise Refusal(NO_FREE_PORT(low=low, high=high))

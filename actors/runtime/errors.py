@@ -2,6 +2,7 @@
 
 import errno
 import os
+from contextlib import suppress
 from typing import NamedTuple
 
 
@@ -43,6 +44,23 @@ _REMEDIES = {
     errno.ENOSPC: "free some space",
     errno.EDQUOT: "free some space",
 }
+
+
+def _installation() -> int | None:
+    with suppress(OSError):
+        return os.stat(__file__).st_ctime_ns
+    return None
+
+
+_LOADED_FROM = _installation()
+
+
+def internal(error: Exception, where: str = "") -> Refusal:
+    """For a bug. Code is loaded at its first use, so after an upgrade the old and the new may not fit."""
+    words = f"internal error{f' in {where}' * bool(where)}: {error!r}"
+    if _installation() != _LOADED_FROM:
+        return Refusal(f"dsh-nursery was upgraded while it ran; restart its host ({words})")
+    return Refusal(words)
 
 
 def lone(error: BaseException) -> BaseException:

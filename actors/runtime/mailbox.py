@@ -7,7 +7,7 @@ from typing import Any, Generic, Self, TypeVar, get_args
 import msgspec
 import trio
 
-from actors.runtime.errors import NoAnswer, Refusal, expected
+from actors.runtime.errors import NoAnswer, Refusal, expected, internal
 
 # Senders wait once this many messages are unread, so a slow actor slows its callers, not the machine.
 CAPACITY = 256
@@ -144,7 +144,7 @@ class Mailbox(Generic[M]):
                     reply(await handle(message))
             except Exception as error:  # A bug that one call meets must not end the others.
                 logger.exception("%s failed on %s", self.name, type(message).__name__)
-                reply.refuse(Refusal(f"internal error in {self.name}: {error!r}"))
+                reply.refuse(internal(error, self.name))
 
         async with trio.open_nursery() as calls:
             async for message, reply in self:

@@ -11,7 +11,7 @@ import trio
 from actors.peers.claims import Claim
 from actors.registry.rows import Row
 from actors.runtime.clock import epoch_ms
-from actors.runtime.errors import Refusal, expected
+from actors.runtime.errors import Refusal, expected, internal
 from actors.runtime.mailbox import Mailbox
 from actors.runtime.supervision import background
 from actors.sandbox.policy import Policy, narrowed
@@ -91,7 +91,8 @@ class Life:
             await trio.sleep(facilities.settings.idle - unused)
             row, unused = self.row(), 0.0
             with suppress(Refusal):
-                if wanted and row.on_demand and run.ready:
+                # No request could start a worker again.
+                if wanted and row.on_demand and run.ready and (await run.vitals()).address:
                     unused = await facilities.proxy.ask(Unused(row.subdomain))
                 if unused >= facilities.settings.idle:
                     unused = 0.0
@@ -113,7 +114,7 @@ class Life:
             except Exception as error:  # A bug that one run meets must not end the other services.
                 if (refusal := expected(error)) is None:
                     logger.exception("the run of %s failed", attempt.run.row.name)
-                ended = Ended(error=str(refusal or f"internal error: {error!r}"))
+                ended = Ended(error=str(refusal or internal(error)))
             finally:
                 self.log.end(ended.error)
         # A match just before a crash is a part of that, and what a stop brings out is no news.

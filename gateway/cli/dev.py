@@ -1,5 +1,6 @@
 """`dsh-nursery dev`: a project's services in the foreground, with the terminal as their host."""
 
+import os
 import sys
 
 import trio
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from actors.fleet.dev import find
 from actors.fleet.messages import Dev, Logs
 from actors.fleet.views import Development, Service
+from actors.project.finding import NothingFits
 from actors.project.sources.nursery_toml import as_toml
 from actors.registry.rows import absolute
 from actors.registry.snapshot import NoSuchService
@@ -16,7 +18,7 @@ from actors.runtime.clock import epoch_ms
 from actors.runtime.errors import Refusal
 from actors.runtime.mailbox import LONGEST
 from actors.runtime.supervision import background
-from gateway.cli.foreground import LINGER, is_ours, panel_url, write
+from gateway.cli.foreground import LINGER, going_on, is_ours, panel_url, running_here, say, write
 from gateway.cli.merged_log import MergedLog
 from gateway.cli.output import RED, YELLOW, Exit, complain, inert, working_directory
 from gateway.cli.table import table
@@ -35,13 +37,15 @@ def print_found(directory: str, names: list[str]) -> None:
 
 
 async def run_project(directory: str, names: list[str], root: Root) -> int:
-    """Until none of them runs here any more. Returns 1 if one has failed."""
+    """Until nothing that was asked for runs here any more. Returns 1 if one has failed."""
     wish = _wish(directory, names)
     try:
         plan = await root.fleet.ask(replace(wish, start=False), within=LONGEST)
     except NoSuchService as unknown:
-        complain(str(unknown))
+        complain(f"{unknown}{'; a folder goes into --dir' * any(map(os.path.isdir, names))}")
         return Exit.NO_SUCH_SERVICE
+    except NothingFits as nothing:
+        raise Refusal(f"{nothing}\nIn a terminal: dsh-nursery up --cmd 'COMMAND --port $PORT'") from None
     screen = _Screen(root, [it for it in plan.listing.services if it.id in plan.chosen])
     events = root.subscribe()
     events.logs_of = plan.chosen
@@ -56,12 +60,21 @@ async def run_project(directory: str, names: list[str], root: Root) -> int:
         started = await root.fleet.ask(wish, within=LONGEST)
         await screen.catch_up()
         await screen.summarise(started, plan)
-        while screen.runs_here():
-            await screen.wait_idle()
+        told_why = False
+        while screen.runs_here() or (others := await _started_by_others(root)):
+            if screen.runs_here():
+                await screen.wait_idle()
+            elif not told_why:
+                told_why = True
+                await say(going_on(others))
             await trio.sleep(LINGER)
         await screen.close()
     crashed = any(it.error and it.exit_code != 0 for it in screen.services.values())
     return Exit.FAILED if started.failed or crashed else Exit.OK
+
+
+async def _started_by_others(root: Root) -> list[Service]:
+    return [it for it in await running_here(root) if not it.auto_start]
 
 
 def _wish(directory: str, names: list[str]) -> Dev:

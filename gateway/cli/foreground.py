@@ -5,9 +5,11 @@ import sys
 
 import trio
 
+from actors.fleet.messages import ListServices
 from actors.fleet.views import Service
 from actors.host.control import OpenControl
 from actors.root import Root
+from gateway.cli.output import inert
 
 # Whoever has stopped the last service still needs an answer, and `down` goes on to the finished tasks.
 LINGER = 1.5
@@ -15,6 +17,14 @@ LINGER = 1.5
 
 def is_ours(service: Service) -> bool:
     return service.owner is not None and service.owner.pid == os.getpid()
+
+
+async def running_here(root: Root) -> list[Service]:
+    return [it for it in (await root.fleet.ask(ListServices())).services if it.alive and is_ours(it)]
+
+
+def going_on(others: list[Service]) -> str:
+    return inert(f"Going on for {', '.join(it.name for it in others)} (Ctrl-C to stop)")
 
 
 async def say(*lines: str) -> None:

@@ -26,7 +26,9 @@ def list_services(*, as_json: bool) -> int:
     elif listing.problem:
         complain(listing.problem)
     elif not listing.services:
-        print("No services. Add one with: dsh-nursery add [DIR] [--cmd CMD]")
+        print(
+            "No services. Run a project with dsh-nursery dev, or add one: dsh-nursery add [DIR] [--cmd CMD]"
+        )
     if listing.services and not as_json:
         print(*table(listing.services), sep="\n")
     return Exit.FAILED if listing.problem else Exit.OK
@@ -51,6 +53,8 @@ def table(services: Sequence[Service], without: Sequence[str] = ()) -> Iterator[
     yield line({title: title for title in widths}, dict.fromkeys(widths, DIM))
     for service, row in zip(services, rows, strict=True):
         yield line(row, {"STATUS": colour_of(service)})
+        if row["NAMED URL"] and "NAMED URL" not in widths:
+            yield f"  {row['NAMED URL']}"
         for remark in filter(None, (service.error, *service.notes)):
             yield paint(f"  {inert(remark)}", RED if remark is service.error else YELLOW)
 

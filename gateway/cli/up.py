@@ -11,7 +11,7 @@ from actors.root import Root
 from actors.runtime.errors import Refusal
 from actors.service.failed_start import FailedStart
 from actors.service.states import Phase
-from gateway.cli.foreground import LINGER, is_ours, panel_url, say
+from gateway.cli.foreground import LINGER, going_on, is_ours, panel_url, running_here, say
 
 
 async def serve_in_terminal(directory: str, cmd: str | None, root: Root) -> int:
@@ -38,17 +38,13 @@ async def serve_in_terminal(directory: str, cmd: str | None, root: Root) -> int:
             told_why = False
         elif followed.ended_by_itself:
             return followed.code
-        elif not (others := await _running_here(root)):
+        elif not (others := await running_here(root)):
             await trio.sleep(LINGER)
-            if not await _running_here(root):
+            if not await running_here(root):
                 return followed.code
         elif not told_why:
             told_why = True
-            await say(f"Going on for {', '.join(others)} (Ctrl-C to stop)")
-
-
-async def _running_here(root: Root) -> list[str]:
-    return [it.name for it in (await root.fleet.ask(ListServices())).services if it.alive and is_ours(it)]
+            await say(going_on(others))
 
 
 class _Followed:

@@ -56,7 +56,9 @@ def test_json_that_node_imports_is_code(world, client, watches):
     (world.project / "server.js").write_text(NODE)
     (config := world.project / "config.json").write_text('{"status": 200}')
     client.serve("register", name="api", cmd=f"exec {require('node')} {'--watch' * watches} server.js")
-    (world.project / "orders.json").write_text("[]")
+    (world.project / "scripts").mkdir()
+    for unread in ("orders.json", "eslint.config.js", "scripts/seed.js"):
+        (world.project / unread).write_text("[]")
     assert faults(client) == []
     config.write_text('{"status": 500}')
     assert ("gives 500" if watches else "config.json is newer than the service") in check(client)[1]
@@ -64,3 +66,11 @@ def test_json_that_node_imports_is_code(world, client, watches):
         config.write_text('{"status": 200}')
         (world.project / "seed.js").touch()
         assert faults(client) == []
+
+
+def test_a_crash_that_keep_alive_has_covered_is_noted_once(world, client):
+    cmd = "test -e ran && exec sleep 50; touch ran; sleep 0.2; exit 1"
+    client.serve("register", name="worker", cmd=cmd, ready="start", keepAlive=True, wait=0)
+    until(lambda: (it := client.show("worker")).get("restarts") and it["status"] == "running")
+    assert "after a crash" in client.text("check", id="worker")
+    assert "after a crash" not in client.text("check", id="worker")

@@ -190,12 +190,13 @@ def test_it_stops_when_unused_but_not_while_a_connection_is_open(world, owner):
     assert name.echo()
 
 
-def test_what_a_running_service_needs_is_not_stopped_as_unused(world):
+def test_a_worker_and_what_a_running_service_needs_are_not_stopped_as_unused(world):
     client = world.client({"DSH_NURSERY_IDLE": "1"})
     client.service("register", name="api", cmd=UPSTREAM, onDemand=True, start=False)
     client.service("register", name="web", kind="static", after=["api"])
+    client.service("register", name="worker", cmd="sleep 50", ready="start", onDemand=True)
     client.service("register", name="later", cmd=f"{UPSTREAM} later", onDemand=True, wait=0)
     until(lambda: status(client, "later") == "stopped")
-    assert status(client, "api") == "running"
+    assert status(client, "api") == status(client, "worker") == "running"
     client.service("stop", id="web")
     until(lambda: status(client, "api") == "stopped")

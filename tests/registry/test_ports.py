@@ -1,7 +1,9 @@
 import os
 
 import pytest
+from msgspec.structs import replace
 
+from actors.registry.ports import PortPool
 from tests.support.client import Refused
 from tests.support.network import fetch, listen
 
@@ -51,6 +53,17 @@ def test_a_full_range_is_named_and_the_nursery_goes_on(world):
     with pytest.raises(Refused, match=f"no free port in {world.ports[0]}-{world.ports[0]}"):
         register(client, 2)
     assert len(client.services()) == 1
+
+
+def test_a_full_range_names_the_rows_whose_folder_is_gone(world):
+    world.write_rows({"id": "old", "dir": str(world.project / "gone"), "cmd": "true", "port": world.ports[0]})
+    with pytest.raises(Refused, match=r"no free port .* their folder is gone: old$"):
+        register(narrow(world, 1), 1)
+
+
+def test_the_port_of_the_names_is_never_handed_out(world):
+    settings = replace(world.settings, proxy_port=world.ports[0])
+    assert PortPool(settings).lease(frozenset()) == world.ports[1]
 
 
 @pytest.mark.parametrize("arguments", [{"kind": "static"}, {"cmd": "touch started"}])

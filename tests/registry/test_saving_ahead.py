@@ -78,3 +78,14 @@ async def test_an_editors_save_meanwhile_keeps_both_rows_and_the_run(world, befo
         assert [(row["id"], row.get("port")) for row in world.rows()] == [("mine", None), (web.id, web.port)]
         listed = (await root.fleet.ask(ListServices())).services
         assert {it.id: it.pid for it in listed} == {"mine": None, web.id: web.pid}
+
+
+async def test_a_row_that_has_taken_its_port_meanwhile_wins(world, before_the_save):
+    edit = partial(
+        world.write_rows, {"id": "mine", "dir": str(world.project), "cmd": "true", "port": world.ports[0]}
+    )
+    async with open_root(world.settings) as root:
+        refusal = await register_and(partial(before_the_save, edit), root, world)
+        assert "the same port" in str(refusal)
+        assert [row["id"] for row in world.rows()] == ["mine"]
+        assert is_free(world.ports[0])

@@ -188,3 +188,8 @@ def test_a_swap_of_workers_is_no_crash_and_looking_adds_no_lines(client):
     assert (after["status"], after["restarts"], after["startedAt"]) == ("running", 0, service["startedAt"])
     banner = f"listening on {service['port']}"
     assert after["log"] == [banner, "GET /exit/0", banner]
+
+
+def test_a_start_waits_for_the_worker_of_a_reloader_that_listens_first(client):
+    service = client.service("register", cmd=f"exec {fixture_command('late_worker')}")
+    assert (service["status"], service["answering"]) == ("running", True)

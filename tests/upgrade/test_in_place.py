@@ -15,6 +15,8 @@ from tests.support.processes import FIXTURES, alive, fixture_command
 from tests.support.restartable_dsh import RestartableDsh
 from tests.support.restarts import Restarts, StandInHost, far_from_the_test
 from tests.support.waiting import PATIENCE, until
+from tests.support.wheel import CHECKOUT
+from tests.upgrade.conftest import Installation
 
 SERVER = f"exec {fixture_command('server')}"
 
@@ -120,3 +122,13 @@ def test_its_open_panel_still_reveals_a_folder(world, released, tmp_path):
     released.upgrade()
     assert control.post("reveal", id=site["id"])["opened"] == str(world.project)
     assert until(lambda: opener.calls)[0]["arguments"] == [f"{world.project}/"]
+
+
+def test_code_that_no_longer_fits_after_an_upgrade_names_that(world, tmp_path):
+    present = Installation(tmp_path / "present", CHECKOUT)
+    client = world.client(program=present.program)
+    client.services()
+    present.upgrade()
+    (present.packages / "actors/fleet/dev.py").write_text("from actors.settings import A_NEW_NAME")
+    assert client.refusal("dev").startswith("dsh-nursery was upgraded while it ran; restart its host")
+    assert "ImportError" in client.take_stderr()

@@ -31,7 +31,7 @@ LAUNCH_PATIENCE = 30.0
 # So does a look at a tree, and a list of all services waits for it.
 LOOK_PATIENCE = 2.0
 # For how long what one look has found stands for the next.
-FRESH = 0.01
+USAGE_LIFETIME = 0.01
 # Commands get the limit that we were given; we raise our own, at five descriptors a service.
 GIVEN_FILE_LIMIT = resource.getrlimit(resource.RLIMIT_NOFILE)
 # macOS calls its hard limit infinite, and refuses a soft one above this.
@@ -178,7 +178,7 @@ class _KeptTree:
             return found, self._view.usage() if found else None
 
         listeners, self._usage = await self._look(scan)
-        self._fresh_until = trio.current_time() + FRESH
+        self._fresh_until = trio.current_time() + USAGE_LIFETIME
         return listeners
 
     async def usage(self) -> Usage:

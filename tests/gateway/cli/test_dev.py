@@ -27,6 +27,7 @@ def dev(world):
 def test_it_shows_urls_and_merged_logs_and_ctrl_c_ends_all(dev):
     terminal = dev()
     assert fetch(terminal.expect(r"web +running +(http://\S+)")[1] + "hello")[0] == 200
+    terminal.expect(r"http://web-project\.localhost:")
     for line in (r"release \| migrated", r"asker   \| Continue\?", r"web     \| GET /hello"):
         terminal.expect(line)
     assert b"\x1b[35mweb     | \x1b[0m" in terminal.raw
@@ -44,11 +45,27 @@ def test_names_pick_some_and_down_ends_it(dev, run):
     assert terminal.wait() == 0
 
 
+def test_it_goes_on_for_a_service_that_was_started_in_it_later(world, dev, run):
+    terminal = dev("web")
+    terminal.expect("Ctrl-C stops them all")
+    run("add", "--name", "blog")
+    run("stop", "web")
+    terminal.expect("Going on for blog")
+    run("stop", "blog")
+    assert terminal.wait() == 0
+
+
 def test_it_ends_with_1_when_all_has_failed(world, run):
     (world.project / "Procfile.dev").write_text("web: echo broken; exit 3")
     output = run("dev", code=1).stdout
     assert "web | broken\nweb | exited with code 3\n" in output
     assert "it has web" in run("dev", "api", code=4).stderr
+    assert "a folder goes into --dir" in run("dev", ".", code=4).stderr
+
+
+def test_with_nothing_to_start_it_names_the_command_for_a_terminal(world, run):
+    (world.project / "index.html").unlink()
+    assert "dsh-nursery up --cmd" in run("dev", code=1).stderr
 
 
 def test_print_gives_a_file_that_means_the_same_and_registers_nothing(world, run, dev):
