@@ -15,7 +15,7 @@ class NoNursery(Refusal):
     def __init__(self) -> None:
         super().__init__(
             "no nursery is running; start DSH or an agent that has dsh-nursery mcp, "
-            "or run dsh-nursery dev or up in another terminal"
+            "or run dsh-nursery up or dev in another terminal"
         )
 
 
