@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -14,7 +15,7 @@ MAX_GRACE = 600
 MAX_IDLE = 30 * 86_400
 
 
-class Settings(msgspec.Struct, frozen=True):
+class Settings(msgspec.Struct, frozen=True, dict=True):
     home: Path
     ports: range = range(8840, 8900)
     grace: float = 3.0
@@ -46,35 +47,35 @@ class Settings(msgspec.Struct, frozen=True):
             settings = msgspec.structs.replace(settings, as_on_macos=True)
         return settings
 
-    @property
+    @cached_property
     def state(self) -> Path:
         return self.home / "localhost"
 
-    @property
+    @cached_property
     def registry_file(self) -> Path:
         return self.state / "services.json"
 
-    @property
+    @cached_property
     def port_history_file(self) -> Path:
         return self.state / "used-ports.json"
 
-    @property
+    @cached_property
     def log_dir(self) -> Path:
         return self.state / "logs"
 
-    @property
+    @cached_property
     def peer_dir(self) -> Path:
         return self.state / "nurseries"
 
-    @property
+    @cached_property
     def claim_dir(self) -> Path:
         return self.state / "owners"
 
-    @property
+    @cached_property
     def proxy_dir(self) -> Path:
         return self.state / "proxy"
 
-    @property
+    @cached_property
     def ledger_dir(self) -> Path:
         return self.state / "ledger"
 

@@ -29,6 +29,8 @@ class RemoteServices:
 
     async def owner_of(self, service_id: str) -> Peer | None:
         """None if the service is ours or nobody's. Raises `Unreachable`."""
+        if Claim(self._settings.claim_dir, service_id).holder() is None:
+            return None
         owners = await self._owners([service_id])
         if None in owners.values():
             raise Unreachable

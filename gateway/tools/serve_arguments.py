@@ -63,17 +63,15 @@ class Arguments(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fiel
 
     def given(self) -> set[str]:
         """The names of those that say something. Some models fill in every argument with a blank."""
-        fields = msgspec.structs.fields(self)
-        return {it.encode_name for it in fields if getattr(self, it.name) != it.default} - {
-            "action",
-            "sessionId",
-        }
+        named = {it.encode_name for it in _ARGUMENTS if getattr(self, it.name) != it.default}
+        return named - {"action", "sessionId"}
 
     def unused(self) -> list[str]:
-        blank = {it.encode_name for it in msgspec.structs.fields(self) if getattr(self, it.name) in _BLANKS}
+        blank = {it.encode_name for it in _ARGUMENTS if getattr(self, it.name) in _BLANKS}
         return sorted(self.given() - blank - _USED[self.action])
 
 
+_ARGUMENTS = msgspec.structs.fields(Arguments)
 FIELDS = frozenset(
     (
         "kind",
