@@ -5,6 +5,7 @@ import select
 import socket
 import subprocess
 import time
+from collections import defaultdict
 from statistics import median
 
 import psutil
@@ -45,9 +46,9 @@ def wait_accepting(port):
 
 
 def start_overhead():
-    """From the call until the port is known to accept, less the same for the bare command.
+    """From the call until the port accepts, or our reply says so, less that time of the bare command.
 
-    Returns ours and pm2's for a new service, then for a stopped one.
+    Returns ours and pm2's, by title. pm2 does not look at a port, so its time is the same in both kinds.
     """
 
     def bare(port):
@@ -55,9 +56,9 @@ def start_overhead():
         wait_accepting(port)
         return process
 
-    def rested(*action, **options):
+    def time_of(key, action, /, *arguments, **options):
         time.sleep(REST)
-        return milliseconds(*action, **options)
+        times[key].append(milliseconds(action, *arguments, **options))
 
     def pm2_new(port):
         pm2.launch("web", LISTEN, {"PORT": port})
@@ -67,28 +68,36 @@ def start_overhead():
         pm2.call("restart", "web")
         wait_accepting(port)
 
-    rounds = []
+    def until_accepting(**arguments):
+        replies.append(client.submit_tool("serve", **arguments))
+        wait_accepting(ours)
+
+    times, replies = defaultdict(list), []
     with stage() as world:
-        client, pm2, port = world.client(), Pm2(world).connect(), world.ports[-1]
+        ours, port = world.ports[0], world.ports[-1]
+        client, pm2 = world.client({"DSH_NURSERY_PORTS": f"{ours}-{ours}"}), Pm2(world).connect()
         for _ in range(STARTS):
-            time.sleep(REST)
-            began = time.perf_counter()
-            with bare(port) as process:
-                times = [1000 * (time.perf_counter() - began)]
+            time_of("bare", lambda: replies.append(bare(port)))
+            with replies.pop() as process:
                 process.kill()
-            times.append(rested(client.service, "register", name="web", cmd=LISTEN))
-            times.append(rested(pm2_new, port))
-            client.serve("stop", id="web")
-            pm2.stop(["web"])
-            times.append(rested(client.service, "start", id="web"))
-            times.append(rested(pm2_again, port))
-            assert client.show("web")["status"] == "running"
-            client.serve("remove", id="web")
+            for action, arguments in (("register", {"name": "web", "cmd": LISTEN}), ("start", {"id": "web"})):
+                for kind in ("reply", "port"):
+                    client.serve("remove" if action == "register" else "stop", id="web")
+                    if kind == "reply":
+                        time_of((action, kind), client.service, action, **arguments)
+                    else:
+                        time_of((action, kind), until_accepting, action=action, **arguments)
+                        replies.pop().result()
+                    assert client.show("web")["status"] == "running"
+                time_of(action, pm2_new if action == "register" else pm2_again, port)
+                pm2.stop(["web"])
             pm2.call("delete", "web")
-            rounds.append(times)
-    baseline, *others = map(median, zip(*rounds, strict=True))
-    overheads = [it - baseline for it in others]
-    return overheads[:2], overheads[2:]
+    over = {key: median(it) - median(times["bare"]) for key, it in times.items()}
+    return {
+        f"Overhead of starting a {service} service, until {end}": (over[action, kind], over[action])
+        for action, service in (("register", "new"), ("start", "stopped"))
+        for kind, end in (("port", "its port accepts"), ("reply", "our reply"))
+    }
 
 
 def cpu_seconds(processes):
@@ -141,7 +150,7 @@ def main():
     progress("cold start")
     cold = cold_start()
     progress("start to ready")
-    new, again = start_overhead()
+    starts = start_overhead()
     progress("at rest")
     memory, cpu = at_rest()
     progress("kill to gone")
@@ -150,8 +159,7 @@ def main():
         ["", "dsh-nursery", Pm2.name, "Ratio"],
         [
             compared("Cold start, to the first answer", cold, "ms", 0),
-            compared("Start-to-ready overhead, a new service", new, "ms", 1),
-            compared("Start-to-ready overhead, a stopped service", again, "ms", 1),
+            *(compared(title, pair, "ms", 1) for title, pair in starts.items()),
             compared(f"Memory (PSS) with {SERVICES} services", memory, "MiB", 1),
             compared(f"Idle CPU with {SERVICES} services", cpu, "ms/s", 2),
             [

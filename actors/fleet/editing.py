@@ -43,7 +43,8 @@ async def register(reach: Reach, wish: Register) -> Service:
     target, notes = await _target(reach, wish)
     if target and wish.start is not False:
         await _check_survivable(reach, target, wish.definition)
-    put = Put(wish.definition, target.id if target else "", cwd=wish.cwd, ahead=bool(wish.start))
+    forks = bool(wish.start) and wish.definition.kind != "static"
+    put = Put(wish.definition, target.id if target else "", cwd=wish.cwd, ahead=forks)
     async with reach.saving(put) as outcome:
         return await _bring_up(reach, wish, outcome, notes)
 

@@ -38,6 +38,8 @@ class RemoteServices:
 
     async def states(self, service_ids: list[str]) -> dict[str, tuple[State, Owner | None]]:
         """Of those services that others own."""
+        if not service_ids:
+            return {}
         try:
             owners = await self._owners(service_ids)
         except Refusal as refusal:

@@ -58,9 +58,10 @@ class Starter:
             return await ask_peer(found, wish, within=wish.wait + self._remote.stop_patience)
         revived = await self._revive_needed(row, wish) if found is Phase.RUNNING and not wish.restart else []
         with trio.move_on_at(began + wish.wait):
-            with trio.move_on_after(RELOADER_PATIENCE):
+            with trio.move_on_after(RELOADER_PATIENCE) as patience:
                 await self._roster.ask(row.id, Settle(), LONGEST)
-            await self._roster.ask(row.id, Settle(patient=False), LONGEST)
+            if patience.cancelled_caught:
+                await self._roster.ask(row.id, Settle(patient=False), LONGEST)
         row = self._roster.snapshot.rows.get(row.id, row)
         [service] = await self._views(row)
         if wish.restart or found is not Phase.RUNNING:

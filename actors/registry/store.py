@@ -12,6 +12,7 @@ from actors.registry.reader import Away, Reader, read_text
 from actors.registry.snapshot import Snapshot
 from actors.runtime.errors import Refusal, expected
 from actors.runtime.files import replace_unchanged, try_lock
+from actors.runtime.threads import give_way_to_a_start
 from actors.sandbox.secrets import holds_secret
 
 # A save takes milliseconds; a writer that keeps the lock for this long is frozen.
@@ -68,6 +69,8 @@ class Store(Reader):
         if drafted:
             self.ahead = document.snapshot
             drafted()
+            if not self._turn.statistics().tasks_waiting:
+                await give_way_to_a_start()
         secret = any(holds_secret(row.env) for row in document.snapshot.rows.values())
         saved = await trio.to_thread.run_sync(
             replace_unchanged, self._path, text, lambda it: read_text(it) == before, secret

@@ -31,7 +31,7 @@ def stage(**options):
                 pass
 
 
-def milliseconds(action, *arguments, **options):
+def milliseconds(action, /, *arguments, **options):
     began = time.perf_counter()
     action(*arguments, **options)
     return 1000 * (time.perf_counter() - began)
