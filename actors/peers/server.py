@@ -1,9 +1,9 @@
 """The peer server: where other nurseries, the command line and the restart helper reach this nursery."""
 
-import hmac
 import logging
 import os
 import socket
+from _operator import _compare_digest  # That of `hmac`, which would load OpenSSL.
 from collections.abc import Mapping
 from contextlib import closing, suppress
 from functools import reduce
@@ -130,7 +130,7 @@ class _Connections:
                 with stranger:
                     call = msgspec.json.decode(await _receive_line(line), type=Call)
                 self._strangers.discard(stranger)
-                if not stranger.cancelled_caught and hmac.compare_digest(call.token.encode(), self._token):
+                if not stranger.cancelled_caught and _compare_digest(call.token.encode(), self._token):
                     tasks.start_soon(_cancel_on_hang_up, line, tasks.cancel_scope)
                     answer = await self._answer(call.request)
                     with trio.fail_after(LINE_PATIENCE):

@@ -1,7 +1,7 @@
 """The control API's actor. It listens once asked to, and loads the web server for the first client."""
 
 import logging
-import secrets
+import os
 import socket
 from importlib import import_module
 
@@ -66,5 +66,5 @@ def _listen() -> Endpoint:
     except OSError as error:
         raise Refusal(f"the control API cannot listen on 127.0.0.1: {error.strerror}") from None
     origin = f"http://127.0.0.1:{listening.getsockname()[1]}"
-    full, limited = (Access(origin, secrets.token_urlsafe(24)) for _ in range(2))
+    full, limited = (Access(origin, os.urandom(24).hex()) for _ in range(2))
     return trio.SocketListener(trio.socket.from_stdlib_socket(listening)), full, limited
