@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import trio
 
 from actors.process.tree import Listener, Tree
-from actors.runtime.errors import Refusal
+from actors.runtime.errors import Cause, Refusal
 from actors.service import loopback
 from actors.service.banner import Banner, Printed
 from actors.service.knock import Knock
@@ -34,6 +34,11 @@ MIN_BANNER_WAIT = 0.005
 MAX_BANNER_WAIT = 0.5
 # The look that has found a server stands for one more within this time: that for the answer to its start.
 FRESH = 0.003
+
+OTHER_PORT = Cause("other-port", "it listens on {port}, not on {assigned}; use $PORT in the command")
+MORE_PORTS = Cause("more-ports", "it also listens on {ports}")
+EXPOSED = Cause("exposed", "it listens beyond loopback, so the network can reach it")
+NOT_LISTENING = Cause("not-listening", "it is alive, but none of its processes accepts connections")
 
 
 @dataclass(frozen=True)
@@ -139,13 +144,13 @@ class Readiness:
             return (f"it is alive, but has only side ports ({others}); its server should listen on $PORT",)
         notes = []
         if address is None:
-            notes.append("it is alive, but none of its processes accepts connections")
+            notes.append(NOT_LISTENING())
         elif address.port != assigned:
-            notes.append(f"it listens on {address.port}, not on {assigned}; use $PORT in the command")
+            notes.append(OTHER_PORT(port=address.port, assigned=assigned))
         if others:
-            notes.append(f"it also listens on {others}")
+            notes.append(MORE_PORTS(ports=others))
         if address and address.exposed:
-            notes.append("it listens beyond loopback, so the network can reach it")
+            notes.append(EXPOSED())
         return tuple(notes)
 
 

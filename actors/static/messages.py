@@ -1,6 +1,9 @@
 """What the static-file actor can be asked."""
 
+from actors.runtime.errors import Cause
 from actors.runtime.mailbox import Request
+
+ENTRY_MISSING = Cause("entry-missing", "its entry {entry} is not a file of the site", "entry")
 
 
 class OpenSite(Request[None], frozen=True):

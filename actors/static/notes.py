@@ -7,6 +7,7 @@ from itertools import islice
 from actors.static.disk import Visit, as_root
 from actors.static.entries import File
 from actors.static.freshness import Issuer
+from actors.static.messages import ENTRY_MISSING
 from actors.static.pages import pages
 from actors.static.paths import readable
 
@@ -18,7 +19,7 @@ def entry_notes(directory: str, entry: str) -> tuple[str, ...]:
     if entry:
         with suppress(OSError), closing(Visit(as_root(directory), Issuer(), time.time_ns(), True)) as site:
             if not isinstance(site.find(entry), File):
-                return (f"its entry {entry} is not a file of the site; {_choices(site)}",)
+                return (f"{ENTRY_MISSING(entry=entry)}; {_choices(site)}",)
     return ()
 
 

@@ -12,9 +12,10 @@ from actors.registry import document, ports, reader, rows, snapshot
 from actors.registry.actor import EXISTS
 from actors.runtime.errors import Cause
 from actors.sandbox import confinement
-from actors.service import conditions, diagnosis, env_file
+from actors.service import conditions, diagnosis, env_file, readiness
 from actors.service.actor import KEEPS_CRASHING
 from actors.service.runs import AWAITS_OTHERS
+from actors.static.messages import ENTRY_MISSING
 
 LIMITED = Cause("limited", "this token is limited; {what} needs the panel of DSH or of dsh-nursery up")
 NOTHING_FOUND = Cause("nothing-found", "found nothing to start in {dir}; give the command", "cmd")
@@ -56,11 +57,11 @@ CAUSES = (
     opening.CANNOT_OPEN,
     Cause("outdated", views.OUTDATED),
     views.NARROWED,
-    Cause("other-port", "it listens on {port}, not on {assigned}; use $PORT in the command"),
-    Cause("more-ports", "it also listens on {ports}"),
-    Cause("exposed", "it listens beyond loopback, so the network can reach it"),
-    Cause("not-listening", "it is alive, but none of its processes accepts connections"),
-    Cause("entry-missing", "its entry {entry} is not a file of the site", "entry"),
+    readiness.OTHER_PORT,
+    readiness.MORE_PORTS,
+    readiness.EXPOSED,
+    readiness.NOT_LISTENING,
+    ENTRY_MISSING,
     conditions.AWAITS_LINE,
     Cause("answers-badly", f"{conditions.AWAITS_ANSWER.wording}; it answers {{status}}"),
     conditions.AWAITS_ANSWER,

@@ -25,7 +25,7 @@ def test_a_cause_is_known_by_its_wording_and_the_panel_and_the_manual_have_it(ca
         strings = (PANEL / f"strings.{language}.js").read_text(encoding="utf-8")
         [text] = re.findall(rf'"cause\.{cause.code}":\s+"(.+)"', strings)
         assert set(re.findall(BLANK, text)) <= values.keys()
-    manual = "".join((DOCS / it).read_text(encoding="utf-8") for it in ("reference.md", "panel.md"))
+    manual = (DOCS / "reference.md").read_text(encoding="utf-8")
     assert f"`{cause.code}`" in manual
 
 
