@@ -15,15 +15,23 @@ from tests.support.world import open_world
 # Longer than any grace period that a test sets.
 LEAK_PATIENCE = 5
 SLOW_FOLDERS = ("restart", "upgrade", "panel", "dsh")
+SHARED_DSHS = {"shared_home", "conversation"}
 
 
 def pytest_configure(config):
-    config.option.maxschedchunk = 1  # Set here, because as a flag it would need xdist.
+    """Set here, because as a flag it would need xdist."""
+    if getattr(config.option, "dist", None) == "load":
+        config.option.dist = "loadgroup"
+    config.option.loadgroup = True
 
 
-def pytest_collection_modifyitems(items):
-    """The slow tests go first, and are handed out singly, so that parallel workers end together."""
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """The slow tests go first, so that the workers end together. Those that share a DSH get one worker."""
     items.sort(key=lambda item: item.path.parent.name not in SLOW_FOLDERS)
+    for item in items if config.pluginmanager.hasplugin("xdist") else ():
+        for name in SHARED_DSHS.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group(name))
 
 
 @pytest.fixture(autouse=True)

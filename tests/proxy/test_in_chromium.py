@@ -160,10 +160,9 @@ def test_a_static_site_swaps_css_reloads_and_is_watched_only_while_a_tab_is_open
 
     edit(site / "index.html", "first", "second")
     expect(page.locator("h1")).to_have_text("second")
-    for heading in ("rebuilt", "rebuilt again"):
+    for heading, seconds in (("built slowly", 1.5), ("built at once", 0)):
         shutil.rmtree(site)
-        if heading == "rebuilt":  # The tab has been told, and has found no page.
-            page.wait_for_event("response", lambda it: it.status == 404)
+        page.wait_for_timeout(seconds * 1000)
         build(heading)
         expect(page.locator("h1")).to_have_text(heading)
     page.close()

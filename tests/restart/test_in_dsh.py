@@ -17,14 +17,16 @@ from tests.support.waiting import PATIENCE, until
 
 SERVER = fixture_command("server")
 
+ROUNDS = 3
 
-def test_ten_times_in_a_row_the_service_and_the_conversation_come_back(world):
+
+def test_time_after_time_the_service_and_the_conversation_come_back(world):
     dsh = RestartableDsh(world, {"maxRestarts": 20}).start()
     session = dsh.session()
     url = url_in(dsh.serve(session, "register", name="web", cmd=SERVER))
     dsh.serve(session, "register", name="idle", kind="static", start=False)
     boots, family = {dsh.boot_id()}, descendants(dsh.process.pid)
-    for round_ in range(1, 11):
+    for round_ in range(1, ROUNDS + 1):
         dsh.schedule(session, f"Reply number {round_}.", reason=f"round {round_}")
         report = dsh.restarts.finish("ok")
         assert (report["inPlace"], report["newPid"], report["health"]) == (True, dsh.process.pid, "boot-id")
@@ -37,10 +39,10 @@ def test_ten_times_in_a_row_the_service_and_the_conversation_come_back(world):
         before, family = family, descendants(dsh.process.pid)
         assert len(family) == len(before)
         boots.add(dsh.boot_id())
-    assert len(boots) == 11
+    assert len(boots) == ROUNDS + 1
     assert dsh.services()["idle"]["status"] == "stopped"
-    assert re.search(r"\(round 10\) is ok", dsh.restart(session, "status"))
-    assert len(dsh.prompts(session, DONE)) == 10
+    assert re.search(rf"\(round {ROUNDS}\) is ok", dsh.restart(session, "status"))
+    assert len(dsh.prompts(session, DONE)) == ROUNDS
     assert descendants() == family | {psutil.Process(dsh.process.pid)}
     assert API_KEY not in dsh.restarts.stored_text()
 

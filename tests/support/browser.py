@@ -13,6 +13,11 @@ OFFLINE = [
     "--disable-quic",
     "--disable-sync",
 ]
+# A window's own parts cost more processor time than a short test.
+LEAN = [
+    "--disable-gpu",
+    "--disable-features=SpareRendererForSitePerProcess,WebUIOmniboxPopup,WebUIOmniboxAimPopup",
+]
 expect.set_options(timeout=PATIENCE * 1000)
 
 
@@ -20,10 +25,11 @@ expect.set_options(timeout=PATIENCE * 1000)
 def open_page(**options):
     """A page in a new browser. `page.errors` collects console errors and uncaught exceptions."""
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=require("chromium"), args=OFFLINE)
+        browser = playwright.chromium.launch(executable_path=require("chromium"), args=OFFLINE + LEAN)
         try:
             page = browser.new_page(**options)
             page.set_default_timeout(PATIENCE * 1000)
+            page.set_default_navigation_timeout(3 * PATIENCE * 1000)
             page.errors = []
             page.on("console", lambda message: message.type == "error" and page.errors.append(message.text))
             page.on("pageerror", lambda error: page.errors.append(str(error)))

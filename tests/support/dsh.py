@@ -78,6 +78,9 @@ class Dsh:
             "DSH_NURSERY_PORTS": f"{world.ports[0]}-{world.ports[-2]}",
             "TMPDIR": str(temporary),
             "PKG_NATIVE_CACHE_PATH": str(UNPACKED),
+            # These take a quarter off the processor time of a boot.
+            "NODE_COMPILE_CACHE": str(UNPACKED.with_name("node")),
+            "NODE_OPTIONS": "--max-semi-space-size=64",
             "DEEPSEEK_BASE_URL": self.model.url,
             "DEEPSEEK_API_KEY": API_KEY,
             "DSH_TELEMETRY_MODE": "DISABLED",

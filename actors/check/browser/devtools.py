@@ -42,7 +42,8 @@ _FLAGS = (
         "--disable-quic",
         "--no-pings",
     ),
-    "--disable-features=Translate,MediaRouter,OptimizationHints,SpareRendererForSitePerProcess,WebUIOmniboxPopup",
+    "--disable-features=Translate,MediaRouter,OptimizationHints,SpareRendererForSitePerProcess,"
+    "WebUIOmniboxPopup,WebUIOmniboxAimPopup",
     # Whatever is not for the service goes to a proxy whose name cannot be looked up.
     *("--proxy-server=http://nowhere.invalid:1", "--force-webrtc-ip-handling-policy=disable_non_proxied_udp"),
 )

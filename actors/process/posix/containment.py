@@ -107,13 +107,13 @@ class _Keepers:
             try:
                 # Output is read until the very end: a full pipe would hold up a clean exit.
                 async with running(lifeline.pump, output), background() as meanwhile:
+                    meanwhile.start_soon(self._forker.fork_ahead)
                     try:
                         pid = await _launch(lifeline, *view.marked(command))
                         with suppress(OSError):  # The mark is proof enough.
                             if root := view.proof_of_root(pid):
                                 entries.append(root)
                                 self._ledger.record(lifeline.keeper, root)
-                        meanwhile.start_soon(self._forker.fork_ahead)
                         yield _KeptTree(pid, lifeline, view, self._one_look)
                     finally:
                         with trio.CancelScope(shield=True):

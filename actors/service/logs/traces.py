@@ -34,8 +34,9 @@ _PLACE = re.compile(
     re.VERBOSE,
 )
 _LIBRARY = re.compile(
-    r"(?:site|dist)-packages|node_modules|_next/static/|[/\\][Ll]ib[/\\](?:python|\w+[/\\]\w+\.py)|\bnode:|<frozen|/gems/|/go/pkg/"
+    r"(?:site|dist)-packages|node_modules|[/\\][Ll]ib[/\\](?:python|\w+[/\\]\w+\.py)|\bnode:|<frozen|/gems/|/go/pkg/"
     r"|/src/(?:runtime|net)/|/\.next/|ignore-listed|\(?(?:<anonymous>|native)\)?$|File \"<string>"
+    r"|[ (]_next/static/"  # As a tab reports it, where no source map is followed.
 )
 
 

@@ -11,7 +11,7 @@ from tests.support.dsh import ALWAYS_ONLINE
 from tests.support.dsh_model import call
 from tests.support.panel import PHONE, press
 from tests.support.restartable_dsh import RestartableDsh
-from tests.support.waiting import until
+from tests.support.waiting import PATIENCE, until
 from tests.support.world import open_world
 
 CONFIG = {"confirm": "Always", "confirmFallback": "Now", "confirmTimeoutMs": "5m", "delay": 5}
@@ -34,9 +34,14 @@ class Conversation:
 
 
 @pytest.fixture(scope="module")
-def it(tmp_path_factory):
+def conversation(tmp_path_factory):
     with open_world(tmp_path_factory.mktemp("refusing")) as world, open_page() as page:
         yield Conversation(world, page)
+
+
+@pytest.fixture
+def it(conversation):
+    return conversation
 
 
 @pytest.mark.parametrize("way", ["Dismiss all questions", "Skip", "4"])
@@ -133,8 +138,8 @@ def test_the_card_and_the_countdown_are_in_the_language_of_the_tab(it):
     with it.page.context.browser.new_context(locale="zh-CN", storage_state=state) as context:
         page = context.new_page()
         page.add_init_script(ALWAYS_ONLINE)
-        with page.expect_response("**/dsh-nursery/viewer?language=zh*"):
-            page.goto(it.dsh.login_url)
+        with page.expect_response("**/dsh-nursery/viewer?language=zh*", timeout=3 * PATIENCE * 1000):
+            page.goto(it.dsh.login_url, wait_until="commit")
         expect(page.get_by_text("Hello there.").first).to_be_visible()
         it.schedule(reason="新插件")
         expect(page.get_by_text("重启 DSH · 新插件")).to_be_visible()
