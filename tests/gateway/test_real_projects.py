@@ -1,5 +1,7 @@
 import sys
 
+import pytest
+
 from actors.registry.ports import is_free
 from tests.support.network import fetch
 from tests.support.npm import NEXT_OFFLINE, next_project, npm_project
@@ -29,6 +31,7 @@ def test_vite_python_and_a_build_run_together_and_die_with_their_host(world, vit
     assert all(is_free(service["port"]) for service in services)
 
 
+@pytest.mark.exhaustive
 def test_a_next_app_hydrates_at_the_url_that_it_is_given(world, page):
     next_project(world.project)
     service = world.client(NEXT_OFFLINE).service("register", cmd="npm run dev", wait=25)

@@ -6,6 +6,7 @@ import threading
 from datetime import UTC, datetime, timedelta
 
 import psutil
+import pytest
 
 from tests.support.dsh import API_KEY, url_in
 from tests.support.dsh_model import call
@@ -17,16 +18,15 @@ from tests.support.waiting import PATIENCE, until
 
 SERVER = fixture_command("server")
 
-ROUNDS = 3
 
-
-def test_time_after_time_the_service_and_the_conversation_come_back(world):
+@pytest.mark.parametrize("rounds", [2, pytest.param(10, marks=pytest.mark.exhaustive)])
+def test_time_after_time_the_service_and_the_conversation_come_back(world, rounds):
     dsh = RestartableDsh(world, {"maxRestarts": 20}).start()
     session = dsh.session()
     url = url_in(dsh.serve(session, "register", name="web", cmd=SERVER))
     dsh.serve(session, "register", name="idle", kind="static", start=False)
     boots, family = {dsh.boot_id()}, descendants(dsh.process.pid)
-    for round_ in range(1, ROUNDS + 1):
+    for round_ in range(1, rounds + 1):
         dsh.schedule(session, f"Reply number {round_}.", reason=f"round {round_}")
         report = dsh.restarts.finish("ok")
         assert (report["inPlace"], report["newPid"], report["health"]) == (True, dsh.process.pid, "boot-id")
@@ -39,10 +39,10 @@ def test_time_after_time_the_service_and_the_conversation_come_back(world):
         before, family = family, descendants(dsh.process.pid)
         assert len(family) == len(before)
         boots.add(dsh.boot_id())
-    assert len(boots) == ROUNDS + 1
+    assert len(boots) == rounds + 1
     assert dsh.services()["idle"]["status"] == "stopped"
-    assert re.search(rf"\(round {ROUNDS}\) is ok", dsh.restart(session, "status"))
-    assert len(dsh.prompts(session, DONE)) == ROUNDS
+    assert re.search(rf"\(round {rounds}\) is ok", dsh.restart(session, "status"))
+    assert len(dsh.prompts(session, DONE)) == rounds
     assert descendants() == family | {psutil.Process(dsh.process.pid)}
     assert API_KEY not in dsh.restarts.stored_text()
 
@@ -101,6 +101,7 @@ def test_an_agent_that_restarts_at_every_boot_is_stopped_by_the_budget(world):
     assert "DSH was restarted at" in dsh.turn(dsh.session()).told
 
 
+@pytest.mark.exhaustive
 def test_without_resume_nobody_is_woken(world):
     dsh = RestartableDsh(world, {"announceToAgent": False}).start()
     session = dsh.session()

@@ -52,6 +52,7 @@ def test_a_broken_patch_is_refused_and_dsh_stays_up(world):
     assert dsh.boot_id() == boot
 
 
+@pytest.mark.exhaustive
 def test_a_change_that_hangs_the_boot_is_rolled_back_and_the_agent_hears_why(world):
     dsh = RestartableDsh(world, {"healthSeconds": 30}).start()
     session = dsh.session()
@@ -71,6 +72,7 @@ def test_a_change_that_hangs_the_boot_is_rolled_back_and_the_agent_hears_why(wor
     assert [it.pid for it in hosts(dsh)] == [report["newPid"]]
 
 
+@pytest.mark.exhaustive
 def test_with_rollback_off_the_files_stay_and_a_start_by_hand_tells_the_agent(world):
     dsh = RestartableDsh(world, {"rollBack": False}).start()
     session = dsh.session()
@@ -126,9 +128,13 @@ KILLS = {
     ("booting", "nursery"): ("ok", 1),
     ("booting", "host"): ("ok", 1),
 }
+ONE_OF_EACH = {("waiting", "nursery"), ("stopping", "helper"), ("booting", "host")}
 
 
-@pytest.mark.parametrize(("stage", "victim"), KILLS)
+@pytest.mark.parametrize(
+    ("stage", "victim"),
+    [it if it in ONE_OF_EACH else pytest.param(*it, marks=pytest.mark.exhaustive) for it in KILLS],
+)
 def test_a_kill_at_any_stage_leaves_a_truthful_status_and_never_two_hosts(world, stage, victim):
     # A plugin that takes its time to unload and to load keeps each stage open for the kill.
     slow = {"id": "slow", "name": str(FIXTURES / "saboteur.mjs"), "config": {"how": "dawdle"}}

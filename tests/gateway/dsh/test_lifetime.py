@@ -15,7 +15,14 @@ from tests.support.waiting import until
 SERVER = fixture_command("server")
 
 
-@pytest.mark.parametrize("ending", ["SIGTERM", "SIGINT", "SIGHUP", "SIGKILL", "uninstall"])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "SIGKILL",
+        "uninstall",
+        *(pytest.param(it, marks=pytest.mark.exhaustive) for it in ("SIGTERM", "SIGINT", "SIGHUP")),
+    ],
+)
 def test_from_the_wheel_a_turn_gives_urls_that_answer_and_nothing_is_left(world, installed_python, ending):
     def dsh_nursery(command):
         subprocess.run([installed_python.with_name("dsh-nursery"), command], cwd=world.project, check=True)

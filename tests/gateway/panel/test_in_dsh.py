@@ -130,7 +130,11 @@ def test_a_phone_gets_tailscale_links_and_opens_nothing_on_the_host(world):
     ("command", "cause"),
     [
         (["/no/such/python"], "cannot run /no/such/python"),
-        (["/bin/sh", "-c", "echo \"No module named 'trio'\" >&2; exit 1"], "No module named 'trio'"),
+        pytest.param(
+            ["/bin/sh", "-c", "echo \"No module named 'trio'\" >&2; exit 1"],
+            "No module named 'trio'",
+            marks=pytest.mark.exhaustive,
+        ),
     ],
     ids=["missing", "broken"],
 )

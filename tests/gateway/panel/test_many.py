@@ -18,7 +18,7 @@ def test_a_few_keys_find_and_stop_a_service_and_the_focus_stays_near(world, clie
     client.serve("start", id="site-29")
     client.serve("start", id="site-30")
     names, keys = full.get_by_role("heading", level=3), full.keyboard
-    keys.type("/docs 30")
+    keys.type("/docs site-30")
     expect(names).to_have_text(["site-30"])
     expect(card(full, "site-30")).to_contain_text("Running")
     keys.type("\ns")
