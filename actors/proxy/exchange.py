@@ -235,7 +235,7 @@ class Exchange:
             return answer.head + b"\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
         if status < 200:
             return b"" if request.http10 else answer.head + b"\r\n\r\n"
-        if 300 <= status < 400:
+        if status in (301, 302, 303, 307, 308):
             answer.head = response.led_back(answer.head, request.host)
         if self._injection and not self._injection.adapt(answer):
             self._injection = None

@@ -80,8 +80,10 @@ def parse(head: bytes, client: bytes) -> Request:
 
 
 def _check(head: bytes) -> None:
-    if head.count(b"\n") > MAX_FIELDS + 2:
+    if (lines := head.count(b"\n")) > MAX_FIELDS + 2:
         raise Rejection(431, f"the request has more than {MAX_FIELDS} headers")
+    if lines != head.count(b"\r"):  # The parser lets one end the request's line, as in HTTP/0.9.
+        raise Rejection(400, "malformed request: a line does not end with CR LF")
     if not head.isascii():
         # Some clients send a URL's UTF-8 unescaped, which the parser refuses and a service may take.
         line, end, fields = head.partition(b"\r")

@@ -13,7 +13,7 @@ from actors.proxy.polling import READABLE, WRITABLE, Poller
 from actors.static.system import RESET_ON_CLOSE
 
 # The most that a wire holds is about this much. Python takes larger buffers from the system, which is slow.
-RECEIVE_BYTES = 64 * 1024
+RECEIVE_BYTES = 120 * 1024
 
 _NOT_NOW = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 

@@ -5,6 +5,7 @@ import pytest
 from tests.fuzz import targets
 
 FINDINGS = {
+    targets.proxy_requests: [b"GET /\nA: b HTTP/1.1\r\nHost: a.localhost\r\n\r\n"],
     # Shallow enough to read, and too deep to write.
     targets.registry: [
         b'{"services":[],"x":%b}' % (b"[" * depth + b"]" * depth) for depth in range(900, 1000)
