@@ -1,7 +1,7 @@
 """Whatever the proxy passes on, another parser reads as the same message."""
 
 import h11
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from actors.proxy.bodies import Chunked
@@ -30,9 +30,13 @@ FRAMING = st.sampled_from(
 FIELDS = st.lists(FRAMING | TEXT.map(b"X-Any: ".__add__), max_size=4).map(
     lambda it: b"".join(b"\r\n" + f for f in it)
 )
-BODY = st.sampled_from([b"", b"abc", b"3\r\nabc\r\n0\r\n\r\n", b"3\nabc\n0\n\n"]) | st.binary(max_size=20)
+ODD_BODY = st.sampled_from([b"", b"abc", b"3\r\nabc\r\n0\r\n\r\n", b"3\nabc\n0\n\n"]) | st.binary(max_size=20)
+# A body in chunks is whole for every framing, so most messages are passed on.
+BODY = st.just(b"3\r\nabc\r\n0\r\n\r\n") | ODD_BODY
+thorough = settings(max_examples=1000, deadline=None)
 
 
+@thorough
 @given(
     st.sampled_from([b"GET / HTTP/1.1", b"POST http://b.localhost?q HTTP/1.1", b"PUT /a HTTP/1.0"]),
     FIELDS,
@@ -42,6 +46,7 @@ def test_a_request_is_refused_or_passed_on_without_doubt(line, fields, body):
     targets.proxy_requests(line + b"\r\nHost: a.localhost" + fields + b"\r\n\r\n" + body)
 
 
+@thorough
 @given(st.sampled_from([b"HTTP/1.1 200 OK", b"HTTP/1.0 404", b"HTTP/1.1 304 X"]), FIELDS, BODY)
 def test_an_answer_is_refused_or_passed_on_without_doubt(line, fields, body):
     targets.proxy_responses(line + fields + b"\r\n\r\n" + body)
