@@ -11,6 +11,7 @@ import pytest
 from tests.support.control import StandIn
 from tests.support.dsh import Dsh, url_in
 from tests.support.dsh_model import call
+from tests.support.named import Name
 from tests.support.network import environment_of, fetch
 from tests.support.processes import NURSERY, fixture_command, require
 from tests.support.waiting import PATIENCE, until
@@ -129,6 +130,15 @@ def test_a_session_starts_the_users_own_row_only_in_its_sandbox(home, how):
 
     dsh.control("restart", id=how)  # The user's own start is as unconfined as the row.
     until(escaped.exists)
+
+
+def test_a_start_on_demand_is_in_the_rows_sandbox(home):
+    dsh, escaped = home.dsh, home.path / "demanded"
+    cmd = f"touch demanded {escaped}; {SERVER}"
+    dsh.serve(dsh.session(home.workspace), "register", name="web", cmd=cmd, onDemand=True, start=False)
+    assert Name(dsh.services()["web"]).ask().status == 200
+    assert (home.workspace / "demanded").exists()
+    assert not escaped.exists()
 
 
 def test_an_env_file_is_read_with_no_more_rights_than_its_command_has(home, tmp_path):
