@@ -108,7 +108,7 @@ def test_two_worktrees_keep_separate_cookies(world, client, page):
 
 def test_what_goes_wrong_in_a_tab_reaches_the_log(world, client, page):
     (world.project / "index.html").write_text(
-        "<!doctype html><script src=gone.js></script><script src=app.js></script><h1>home</h1>"
+        "<!doctype html><script src=gone.js></script><script src=app.js></script><img src=''>"
     )
     (world.project / "app.js").write_text(
         """console.error("%s is %o", "cart", {empty: true});

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from actors.check.faults import distinct, logged_faults
 from actors.proxy import request, response
 from actors.proxy.tab.injection import TAG, Injection
 from actors.proxy.tab.policies import allows_our_script
@@ -166,3 +167,15 @@ def test_check_and_wake_on_see_a_tabs_error_until_the_next_edit(world, client):
     time.sleep(0.02)  # Files have a coarser clock.
     (world.project / "app.js").write_text("// mended")
     assert client.serve("check", browser=False)["value"]["check"]["ok"]
+
+
+def test_an_error_that_next_logs_too_counts_once_and_at_its_source():
+    message = "[browser] Uncaught TypeError: cart is null"
+    lines = [
+        message,
+        "[browser]     at pay (_next/static/chunks/a.js:14:18)",
+        message,
+        "    at pay (app/page.js:1:76)",
+    ]
+    [fault] = distinct(it for _, it in logged_faults(lines, "/shop"))
+    assert fault.text == "Uncaught TypeError: cart is null\n  at app/page.js:1"

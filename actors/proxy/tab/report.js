@@ -85,7 +85,7 @@
     const { target } = event;
     if (target instanceof Element) {
       const source = target.currentSrc || target.src || target.href;
-      if (source || target.localName === "script") {
+      if (target.getAttribute("src") !== "" && (source || target.localName === "script")) {
         const named = source ? (source.baseVal ?? source) : "(an import of an inline module)";
         report(`failed to load ${target.rel || target.localName} ${named}`);
       }

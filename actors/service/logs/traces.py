@@ -36,7 +36,7 @@ _PLACE = re.compile(
 _LIBRARY = re.compile(
     r"(?:site|dist)-packages|node_modules|[/\\][Ll]ib[/\\](?:python|\w+[/\\]\w+\.py)|\bnode:|<frozen|/gems/|/go/pkg/"
     r"|/src/(?:runtime|net)/|/\.next/|ignore-listed|\(?(?:<anonymous>|native)\)?$|File \"<string>"
-    r"|[ (]_next/static/"  # As a tab reports it, where no source map is followed.
+    r"|(?:^|[ (])_next/static/"  # As a tab reports it, where no source map is followed.
 )
 
 
