@@ -29,5 +29,9 @@ async def wait_for_lines(
             if latest.log and (latest.log != pending or latest.cursor != first.cursor):
                 break
     service = await read(wish)
-    awaited = "matching" if wish.grep else "new"
-    return service.noting(f"no {awaited} line came in {seconds:g} s") if waiting.cancelled_caught else service
+    return service.noting(in_vain(wish, seconds)) if waiting.cancelled_caught else service
+
+
+def in_vain(wish: Logs, seconds: float) -> str:
+    """The note on a wait that has run out."""
+    return f"no {'matching' if wish.grep else 'new'} line came in {seconds:g} s"

@@ -185,7 +185,13 @@ def logs(
     grep: Annotated[str, typer.Option(metavar="TEXT", help="Only lines that contain this.")] = "",
     lines: Annotated[int, typer.Option("--lines", "-n", min=0, max=5000, help="How many, if not 400.")] = 0,
     wait: Annotated[
-        float, typer.Option(metavar="SECONDS", min=0, max=600, help="Wait for a new or matching line.")
+        float,
+        typer.Option(
+            metavar="SECONDS",
+            min=0,
+            max=600,
+            help="Wait for a new or matching line. Exits with 1 if in vain.",
+        ),
     ] = 0,
     as_json: Json = False,
 ) -> None:

@@ -13,7 +13,7 @@ from actors.check.actor import Check
 from actors.desktop.opening import show
 from actors.desktop.places import Place
 from actors.fleet import editing, stopping
-from actors.fleet.awaiting import wait_for_lines
+from actors.fleet.awaiting import in_vain, wait_for_lines
 from actors.fleet.client import FleetClient
 from actors.fleet.messages import Down, Logs, Register, Remove, Start, Stop
 from actors.fleet.reach import if_elsewhere
@@ -95,19 +95,23 @@ class Commands:
             print(*map(inert, describe_verdict(listing).split("\n")), sep="\n")
         return Exit.OK if listing.check and listing.check.ok else Exit.FAILED
 
-    async def logs(self, key: str, grep: str, follow: bool, lines: int, wait: float) -> None:
+    async def logs(self, key: str, grep: str, follow: bool, lines: int, wait: float) -> int:
         wish = Logs(key, grep, cwd=self._cwd, lines=lines)
         service = await wait_for_lines(self._fleet.logs, Subscription(self._settings), wish, wait)
+        ran_out = in_vain(wish, wait) in service.notes
         if follow:
             await self._follow(service, grep)
         elif self._as_json:
             print_json(replace(service, log_context=()))
         elif service.log:
             print(*(service.log_context or service.log), sep="\n")
-        else:
+        elif not ran_out:
             complain(
                 f"{service.name} has logged no such line" if grep else f"{service.name} has no output yet"
             )
+        if ran_out:
+            complain(in_vain(wish, wait))
+        return Exit.FAILED if ran_out or (wait and grep and not service.log) else Exit.OK
 
     async def open(self, key: str) -> None:
         [service] = await self._fleet.views(await self._find(key))

@@ -48,6 +48,17 @@ def test_without_a_nursery_the_files_serve_and_no_daemon_is_left(run, world):
     assert not descendants()
 
 
+def test_a_script_can_tell_whether_the_line_that_it_waits_for_has_come(run, client):
+    fetch(client.service("register", name="web", cmd=SERVER)["url"] + "one")
+    assert run("logs", "web", "--grep", "/one", "--wait", "30").stdout == "GET /one\n"
+    missed = run("logs", "web", "--grep", "/two", "--wait", "0.2", code=1)
+    assert (missed.stdout, missed.stderr) == ("", "dsh-nursery: no matching line came in 0.2 s\n")
+    assert "no new line came in 0.2 s" in run("logs", "web", "--wait", "0.2", code=1).stderr
+    client.serve("stop", id="web")
+    assert "no such line" in run("logs", "web", "--grep", "/two", "--wait", "30", code=1).stderr
+    assert "no such line" in run("logs", "web", "--grep", "/two").stderr
+
+
 def test_logs_follows_across_a_restart_and_a_change_of_owner_without_repeats(world, client):
     url = client.service("register", name="web", cmd=SERVER)["url"]
     with Terminal([*NURSERY, "logs", "-f", "web"], world.env, world.project) as terminal:
