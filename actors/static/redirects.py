@@ -8,7 +8,6 @@ from urllib.parse import quote
 import msgspec
 
 from actors.static import paths
-from actors.static.layout import other_slash
 from actors.static.limits import MAX_REDIRECT
 from actors.static.patterns import PLACEHOLDER, SPLAT, BadLine, Pattern, Problem, check_text, lines_of
 
@@ -16,6 +15,8 @@ from actors.static.patterns import PLACEHOLDER, SPLAT, BadLine, Pattern, Problem
 REWRITES = (200, 404)
 _STATUSES = (*REWRITES, 301, 302, 303, 307, 308)
 _ELSEWHERE = re.compile(r"(?:https?:)?//[^/]", re.IGNORECASE)
+# Unlike the colon in `/wiki/Special:Search`.
+_MEANT_AS_NAME = re.compile(f"(?<=[/=@-]){PLACEHOLDER.pattern}", re.ASCII)
 
 
 class Redirect(msgspec.Struct, frozen=True):
@@ -62,6 +63,8 @@ def _redirect(number: int, line: str) -> Redirect:
             raise BadLine("a static site does not proxy")
     elif not destination.startswith("/"):
         raise BadLine("its destination must begin with / or https://")
+    if unknown := [it for it in _MEANT_AS_NAME.findall(destination) if it not in source.names]:
+        raise BadLine(f"its path sets no {unknown[0]}; a :name must be a whole segment, and :splat needs a *")
     return Redirect(
         number, source, quote(destination, safe="%/?#:@!$&'()*+,;=[]"), status, code.endswith("!")
     )
@@ -71,15 +74,12 @@ def matching(redirects: list[Redirect], path: str, is_there: bool) -> Iterator[t
     """The rules for a path from the top down, each with its destination filled in."""
     for rule in redirects:
         if (rule.forced or not is_there) and (values := rule.source.match(path)) is not None:
-            destination = _filled(rule.destination, values)
-            if rule.status in REWRITES or not _circles(path, destination, is_there):
-                yield rule, destination
+            yield rule, _filled(rule.destination, values)
 
 
-def _circles(path: str, destination: bytes, is_there: bool) -> bool:
-    """`/a /a/` matches `/a/` too. And a page that is there sends the browser back to its own form."""
-    to = None if destination.startswith(b"//") else paths.decode(destination.partition(b"#")[0])
-    return to == path or (is_there and to == other_slash(path))
+def path_of(destination: bytes) -> str | None:
+    """None if it is on another host, or malformed."""
+    return None if _ELSEWHERE.match(destination.decode()) else paths.decode(destination.partition(b"#")[0])
 
 
 def _filled(template: str, values: dict[str, str]) -> bytes:

@@ -10,7 +10,7 @@ from actors.static.limits import MAX_NAMES
 from actors.static.listing import listing
 from actors.static.media import UNKNOWN, media_type
 from actors.static.pages import is_single_page
-from actors.static.redirects import REWRITES, Redirect, matching, with_query
+from actors.static.redirects import REWRITES, Redirect, matching, path_of, with_query
 from actors.static.request import ONLY_READING, Request
 from actors.static.response import ALWAYS, Response, describing, plain, redirect
 from actors.static.rule_files import SiteRules
@@ -46,7 +46,8 @@ class _Exchange:
         place = self._layout.locate(self._site, path)
         if redirects and place is not HIDDEN:
             for rule, destination in matching(redirects, path, isinstance(place, File | OtherSlash)):
-                return self._follow(rule, destination)
+                if rule.status in REWRITES or not self._circles(path, path_of(destination)):
+                    return self._follow(rule, destination)
         match place:
             case File():
                 return send(self._request, self._site, place, self._custom)
@@ -68,10 +69,17 @@ class _Exchange:
     def _to_other_slash(self, path: str) -> Response:
         return redirect(307, paths.location(other_slash(path), self._request.target))
 
+    def _circles(self, path: str, to: str | None) -> bool:
+        """`/a /a/` matches `/a/` too. And a page or a listing sends the browser back to its own form."""
+        if to is None or to != other_slash(path):
+            return to == path
+        there = self._layout.locate(self._site, to)
+        return isinstance(there, OtherSlash) or (isinstance(there, Bare) and not to.endswith("/"))
+
     def _follow(self, rule: Redirect, destination: bytes) -> Response:
         if rule.status not in REWRITES:
             return redirect(rule.status, with_query(destination, self._request.target))
-        path = paths.decode(destination.partition(b"#")[0])
+        path = path_of(destination)
         place = None if path is None else self._layout.locate(self._site, path)
         if path is not None and isinstance(place, OtherSlash):
             place = self._layout.locate(self._site, other_slash(path))

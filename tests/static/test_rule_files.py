@@ -142,6 +142,16 @@ def test_a_forced_rule_for_the_other_slash_does_not_send_the_browser_in_a_circle
     assert [it.headers.get("location", it.status) for it in replies] == ["/about", 200, "/guide/", 200]
 
 
+def test_a_rule_for_the_other_slash_spares_a_listing_and_holds_between_two_pages(site):
+    site.write("_redirects", b"/plots/ /plots 301\n/both /both/ 301!\n/wiki /wiki/Special:Search")
+    site.write_named("plots/a.png", "both.html", "both/index.html")
+    (site.root / "index.html").unlink()
+    replies = [site.get(it) for it in ("/plots", "/plots/", "/both", "/both/", "/wiki")]
+    assert [it.headers.get("location", it.status) for it in replies] == [
+        *("/plots/", 200, "/both/", 200, "/wiki/Special:Search")
+    ]
+
+
 def test_the_usual_rule_for_an_app_falls_back_even_among_several_pages(site):
     site.write_named("404.html", "about.html", ".env")
     site.write("_redirects", b"/*    /index.html   200")
@@ -166,6 +176,9 @@ def test_a_redirect_that_is_not_supported_says_why():
         "/blog/:slug.html /posts/:slug": "whole segment",
         "/old/:path* /new/:path": "whole segment",
         "/p/:post-id /posts/:post-id": "whole segment",
+        "/post-:id /posts/:id": "whole segment",
+        "/p/:id /posts?id=:idd": "sets no :idd",
+        "/a /b/:splat": "needs a *",
         "/a /" + "b" * 1000: "longer",
     }.items():
         rules, [(number, said)] = parse_redirects(f"/x /y\n\n{line}\n/y /z".encode())
