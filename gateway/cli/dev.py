@@ -2,13 +2,16 @@
 
 import os
 import sys
+from contextlib import suppress
 
 import trio
 from msgspec.structs import replace
 
+from actors.fleet.client import FleetClient
 from actors.fleet.dev import find
 from actors.fleet.messages import Dev, Logs
 from actors.fleet.views import Development, Service
+from actors.project.detection.unclear import Unclear
 from actors.project.finding import NothingFits
 from actors.project.sources.nursery_toml import as_toml
 from actors.registry.rows import absolute
@@ -46,6 +49,8 @@ async def run_project(directory: str, names: list[str], root: Root) -> int:
         return Exit.NO_SUCH_SERVICE
     except NothingFits as nothing:
         raise Refusal(f"{nothing}\nIn a terminal: dsh-nursery up --cmd 'COMMAND --port $PORT'") from None
+    except Unclear as doubt:
+        raise Refusal(f"{doubt}\nIn a terminal: dsh-nursery dev --dir DIR, or up --cmd 'COMMAND'") from None
     screen = _Screen(root, [it for it in plan.listing.services if it.id in plan.chosen])
     events = root.subscribe()
     events.logs_of = plan.chosen
@@ -74,7 +79,12 @@ async def run_project(directory: str, names: list[str], root: Root) -> int:
 
 
 async def _started_by_others(root: Root) -> list[Service]:
-    return [it for it in await running_here(root) if not it.auto_start]
+    snapshot = await FleetClient(root.settings).read()
+    automatic = {key for key, row in snapshot.rows.items() if row.auto_start}
+    for key in list(automatic):
+        with suppress(Refusal):
+            automatic.update(snapshot.needs(snapshot.rows[key]))
+    return [it for it in await running_here(root) if it.id not in automatic]
 
 
 def _wish(directory: str, names: list[str]) -> Dev:

@@ -55,17 +55,26 @@ def test_it_goes_on_for_a_service_that_was_started_in_it_later(world, dev, run):
     assert terminal.wait() == 0
 
 
-def test_it_ends_with_1_when_all_has_failed(world, run):
+def test_it_ends_with_1_when_all_has_failed_whatever_has_started_by_itself(world, run):
     (world.project / "Procfile.dev").write_text("web: echo broken; exit 3")
+    other = {"kind": "static", "dir": str(world.project.parent)}
+    world.write_rows(
+        {"id": "db", "name": "db", "port": world.ports[0], **other},
+        {"id": "api", "name": "api", "port": world.ports[1], "after": ["db"], "autoStart": True, **other},
+    )
     output = run("dev", code=1).stdout
     assert "web | broken\nweb | exited with code 3\n" in output
-    assert "it has web" in run("dev", "api", code=4).stderr
+    assert "it has web" in run("dev", "admin", code=4).stderr
     assert "a folder goes into --dir" in run("dev", ".", code=4).stderr
 
 
 def test_with_nothing_to_start_it_names_the_command_for_a_terminal(world, run):
     (world.project / "index.html").unlink()
     assert "dsh-nursery up --cmd" in run("dev", code=1).stderr
+    for folder in ("a", "b"):
+        (world.project / folder).mkdir()
+        (world.project / folder / "index.html").touch()
+    assert "dsh-nursery dev --dir" in run("dev", code=1).stderr
 
 
 def test_print_gives_a_file_that_means_the_same_and_registers_nothing(world, run, dev):
