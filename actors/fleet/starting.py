@@ -48,6 +48,8 @@ class Starter:
         self._roster = roster
         self._remote = remote
         self._views = views
+        # For each service that has just been started: until when every start waits for its worker.
+        self._worker_due: dict[str, float] = {}
 
     async def start(self, wish: Start) -> Service:
         row, began = self._roster.snapshot.find(wish.key), trio.current_time()
@@ -63,12 +65,15 @@ class Starter:
             if patience.cancelled_caught:
                 await self._roster.ask(row.id, Settle(patient=False), LONGEST)
         row = self._roster.snapshot.rows.get(row.id, row)
-        [service] = await self._views(row)
         if wish.restart or found is not Phase.RUNNING:
-            with trio.move_on_at(min(began + wish.wait, trio.current_time() + WORKER_PATIENCE)):
-                while service.silent and not service.error:
-                    await trio.sleep(HANDOVER_POLL)
-                    [service] = await self._views(row)
+            self._worker_due[row.id] = trio.current_time() + WORKER_PATIENCE
+        due = min(began + wish.wait, self._worker_due.get(row.id, began))
+        [service] = await self._views(row)
+        with trio.move_on_at(due):
+            while service.silent and not service.error:
+                await trio.sleep(HANDOVER_POLL)
+                [service] = await self._views(row)
+            self._worker_due.pop(row.id, None)
         return await self._report(row, service, wish.wait, revived)
 
     async def start_together(self, wish: Up) -> dict[str, str]:

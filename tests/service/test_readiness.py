@@ -190,6 +190,9 @@ def test_a_swap_of_workers_is_no_crash_and_looking_adds_no_lines(client):
     assert after["log"] == [banner, "GET /exit/0", banner]
 
 
-def test_a_start_waits_for_the_worker_of_a_reloader_that_listens_first(client):
-    service = client.service("register", cmd=f"exec {fixture_command('late_worker')}")
-    assert (service["status"], service["answering"]) == ("running", True)
+def test_every_start_waits_for_the_worker_of_a_reloader_that_listens_first(client):
+    client.serve("register", name="web", cmd=f"exec {fixture_command('late_worker')}", start=False)
+    first = client.submit_tool("serve", action="start", id="web")
+    until(lambda: (it := client.show("web"))["status"] == "running" and (first.done() or not it["answering"]))
+    for service in (client.service("start", id="web"), *first.result()["value"]["services"]):
+        assert (service["status"], service["answering"]) == ("running", True)
