@@ -17,6 +17,7 @@ from actors.fleet.messages import (
     Cede,
     Dev,
     Down,
+    FindMentions,
     FleetMessage,
     ListServices,
     Locate,
@@ -33,6 +34,7 @@ from actors.fleet.messages import (
 )
 from actors.fleet.reach import if_elsewhere
 from actors.fleet.remote import PEER_PATIENCE, RemoteServices
+from actors.fleet.renaming import mentions_of
 from actors.fleet.roster import Roster
 from actors.fleet.starting import Starter
 from actors.fleet.views import Listing, Service, view
@@ -131,6 +133,9 @@ class _Fleet:
             case Logs(key, cwd=cwd):
                 row = (await self.read()).find(key, cwd)
                 return (await self._logs(row, message)).noting(*if_elsewhere(row, key, cwd))
+            case FindMentions(key):
+                snapshot = await self.read()
+                return mentions_of(snapshot, snapshot.find(key))
             case Locate(subdomain):
                 rows = (await self.read()).rows
                 return next(

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from actors.fleet.messages import Register, Start
 from actors.fleet.reach import Reach, if_elsewhere
+from actors.fleet.renaming import mentions_of
 from actors.fleet.views import DONE, OUTDATED, Service
 from actors.peers.discovery import NoNursery
 from actors.registry.actor import EXISTS, Outcome, Put
@@ -164,9 +165,12 @@ def _remarks(wish: Register, row: Row, before: Row | None, snapshot: Snapshot) -
             yield f"this is a second {row.name}, beside {other.id} ({other.cmd or other.dir}){advice}"
     if before and before.name != row.name:
         yield f"it was called {before.name}"
-        earlier = Snapshot(snapshot.rows | {row.id: before}).dependents(before)
-        if lost := ", ".join(it.name for it in earlier if it not in snapshot.dependents(row)):
-            yield f"the after of {lost} still names {before.name}; change that too"
+        lost = mentions_of(Snapshot(snapshot.rows | {row.id: before}), before, row.name)
+        if lost.names:
+            yield (
+                f"{before.name} is still named by {', '.join(lost.names)}; "
+                f"change that too, in after and where ${lost.variable} is used"
+            )
     if before and before.dir != row.dir:
         yield f"it is moved from {before.dir}"
     yield from sandbox_remarks(given, row, before)

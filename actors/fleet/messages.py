@@ -3,6 +3,7 @@
 A `key` is an id or a name. `cwd` is the caller's directory, in whose project a name is looked up first.
 """
 
+from actors.fleet.renaming import Mentions
 from actors.fleet.views import Development, Listing, Removal, Service
 from actors.registry.rows import Definition
 from actors.runtime.events import Batch
@@ -132,6 +133,10 @@ class NextEvents(Request[Batch[ServiceEvent]], frozen=True):
     logs_of: tuple[str, ...] = ()
 
 
+class FindMentions(Request[Mentions], frozen=True):
+    key: str
+
+
 class Owned(Request[dict[str, State]], frozen=True):
     """From another nursery: the states of the services that this one owns, or of one of them."""
 
@@ -161,6 +166,7 @@ FleetMessage = (
     | Remove
     | SetAutoStart
     | Logs
+    | FindMentions
     | Locate
     | Report
     | Prerequisites

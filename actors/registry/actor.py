@@ -22,6 +22,7 @@ AWAY_POLL = 0.05
 MAX_NAMED = 10
 
 EXISTS = Cause("exists", "{name} ({id}) is that very service already; use it, or remove it first")
+PORTS_OF_THE_GONE = Cause("ports-unused", "{full}; these hold a port though their folder is gone: {ids}")
 
 
 class Outcome(msgspec.Struct, frozen=True):
@@ -185,7 +186,7 @@ class _Registry:
             # A deleted worktree's rows stay, since a disk that is not mounted looks the same.
             if gone := [it.id for it in snapshot.rows.values() if it.port and not os.path.isdir(it.dir)]:
                 named = ", ".join(gone[:MAX_NAMED]) + ", …" * (len(gone) > MAX_NAMED)
-                raise Refusal(f"{refusal}; these hold a port though their folder is gone: {named}") from None
+                raise Refusal(PORTS_OF_THE_GONE(full=refusal, ids=named)) from None
             raise
 
     async def _watch_absence(self) -> None:

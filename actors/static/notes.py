@@ -7,7 +7,7 @@ from itertools import islice
 from actors.static.disk import Visit, as_root
 from actors.static.entries import File
 from actors.static.freshness import Issuer
-from actors.static.messages import ENTRY_MISSING
+from actors.static.messages import ENTRY_MISNAMED, ENTRY_MISSING
 from actors.static.pages import pages
 from actors.static.paths import readable
 
@@ -19,11 +19,12 @@ def entry_notes(directory: str, entry: str) -> tuple[str, ...]:
     if entry:
         with suppress(OSError), closing(Visit(as_root(directory), Issuer(), time.time_ns(), True)) as site:
             if not isinstance(site.find(entry), File):
-                return (f"{ENTRY_MISSING(entry=entry)}; {_choices(site)}",)
+                return (_missing(entry, site),)
     return ()
 
 
-def _choices(site: Visit) -> str:
-    found = list(islice(pages(site), MAX_NAMED + 1))
-    names = ", ".join(map(readable, found[:MAX_NAMED])) + " and more" * (len(found) > MAX_NAMED)
-    return f"its HTML files are {names}" if found else "it has no HTML file"
+def _missing(entry: str, site: Visit) -> str:
+    if not (found := list(islice(pages(site), MAX_NAMED + 1))):
+        return f"{ENTRY_MISSING(entry=entry)}; it has no HTML file"
+    files = ", ".join(map(readable, found[:MAX_NAMED])) + ", …" * (len(found) > MAX_NAMED)
+    return ENTRY_MISNAMED(entry=entry, files=files)

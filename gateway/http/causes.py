@@ -9,13 +9,13 @@ from actors.desktop import opening, places
 from actors.fleet import editing, starting, views
 from actors.project.found import SEVERAL
 from actors.registry import document, ports, reader, rows, snapshot
-from actors.registry.actor import EXISTS
+from actors.registry.actor import EXISTS, PORTS_OF_THE_GONE
 from actors.runtime.errors import Cause
 from actors.sandbox import confinement
 from actors.service import conditions, diagnosis, env_file, readiness
 from actors.service.actor import KEEPS_CRASHING
 from actors.service.runs import AWAITS_OTHERS
-from actors.static.messages import ENTRY_MISSING
+from actors.static.messages import ENTRY_MISNAMED, ENTRY_MISSING
 
 LIMITED = Cause("limited", "this token is limited; {what} needs the panel of DSH or of dsh-nursery up")
 NOTHING_FOUND = Cause("nothing-found", "found nothing to start in {dir}; give the command", "cmd")
@@ -36,6 +36,7 @@ CAUSES = (
     env_file.UNREADABLE,
     snapshot.CYCLE,
     snapshot.NO_SUCH_SERVICE,
+    Cause(PORTS_OF_THE_GONE.code, PORTS_OF_THE_GONE(full=ports.NO_FREE_PORT.wording, ids="{ids}")),
     ports.NO_FREE_PORT,
     Cause("port-taken", ports.PORT_TAKEN(port="{port}", holder=ports.UNKNOWN_HOLDER)),
     ports.PORT_TAKEN,
@@ -61,6 +62,7 @@ CAUSES = (
     readiness.MORE_PORTS,
     readiness.EXPOSED,
     readiness.NOT_LISTENING,
+    ENTRY_MISNAMED,
     ENTRY_MISSING,
     conditions.AWAITS_LINE,
     Cause("answers-badly", f"{conditions.AWAITS_ANSWER.wording}; it answers {{status}}"),

@@ -16,6 +16,7 @@ from actors.fleet.editing import SavedButFailed
 from actors.fleet.messages import (
     Dev,
     Down,
+    FindMentions,
     ListServices,
     Logs,
     Register,
@@ -101,6 +102,7 @@ class Api:
             "find": _Action("POST", self._find),
             "dev": _Action("POST", self._dev),
             "edit": _Action("POST", self._edit),
+            "mentions": _Action("POST", self._mentions),
             "create": _Action("POST", self._create),
             "remove": _Action("POST", self._remove),
             "autostart": _Action("POST", self._autostart),
@@ -206,6 +208,9 @@ class Api:
         if _body(request, Definition) == Definition():
             raise Refusal(f"give a field to change: {', '.join(fields)}")
         return await self._register(request, key, _body(request, _Creation).start)
+
+    async def _mentions(self, request: Request) -> object:
+        return await self._ask(FindMentions(_body(request, _One).id))
 
     async def _create(self, request: Request) -> object:
         wish = _body(request, _Creation)

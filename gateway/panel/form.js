@@ -20,6 +20,8 @@ export function serviceForm({ t, store, actions, openSession }) {
   /** Counts the openings, so that a late answer leaves the next form alone. */
   let opening = 0;
   let searched;
+  /** Who asks for the edited service by its name. */
+  let mentions;
   /** A new service was begun and not added, so what was typed is kept for the next opening. */
   let hasDraft = false;
   let waiting = false;
@@ -50,8 +52,9 @@ export function serviceForm({ t, store, actions, openSession }) {
   function open(service, typed) {
     const directories = new Set(store.services?.flatMap(({ project, dir }) => [project, dir]));
     suggestions.replaceChildren(...[...directories].map((value) => h("option", { value })));
-    [edited, waiting] = [service, false];
+    [edited, waiting, mentions] = [service, false, undefined];
     opening += 1;
+    if (service) findMentions(service);
     if (service || !hasDraft) load(service, typed);
     hasDraft = !service;
     const heading = service ? t("edit.title", service) : t("add");
@@ -71,6 +74,15 @@ export function serviceForm({ t, store, actions, openSession }) {
     initial = inputs.read();
     inputs.write({ ...stored, ...typed });
     found.reset({ mayAddAll: !service });
+  }
+
+  async function findMentions({ id }) {
+    const mine = opening;
+    // What keeps this from being answered will show when the form is saved.
+    const answer = await store.ask("mentions", { id }).catch(() => undefined);
+    if (mine !== opening) return;
+    mentions = answer;
+    update();
   }
 
   function changes() {
@@ -177,14 +189,10 @@ export function serviceForm({ t, store, actions, openSession }) {
     return [edited && describeRenaming(), restarts, sandbox].filter(Boolean).join(" ");
   }
 
-  /** Those that start after it go on asking for its old name. */
   function describeRenaming() {
-    const { id, name, project } = edited;
-    if (inputs.name() === name || id === name) return;
-    const dependents = store.services.filter((it) => it.project === project && it.after?.includes(name));
-    return (
-      dependents.length > 0 && t("form.renames", { name, names: dependents.map((it) => it.name).join(", ") })
-    );
+    const { name } = edited;
+    if (inputs.name() === name || !mentions?.names.length) return;
+    return t("form.renames", { name, names: mentions.names.join(", "), variable: `$${mentions.variable}` });
   }
 
   function update() {

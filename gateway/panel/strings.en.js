@@ -155,7 +155,7 @@ export default {
   "form.wake": "Wake its session after a crash",
   "form.wakeOn": "Wake its session when a line holds",
   "form.restarts": "A change to how it runs restarts it.",
-  "form.renames": "Change “{name}” under “Starts after” of {names} too, or that will not start.",
+  "form.renames": "Change “{name}” in {names} too: under “Starts after”, and wherever {variable} is used.",
   "form.sandbox": "It runs in DSH’s sandbox, and can write only inside the DSH workspace that holds it.",
   "form.getsSandbox":
     "It has no sandbox now. With a new name or a change to how it runs, it gets that of a new session in its workspace.",
@@ -212,6 +212,8 @@ export default {
     "Several things fit: {names}. Enter the directory or the command of the one you want.",
   "cause.dependencies-missing": "Its dependencies are missing. Install them, then start it.",
   "cause.no-such-service": "This service has been removed.",
+  "cause.ports-unused":
+    "All ports from {low} to {high} are in use. Remove a service; the directories of these are gone: {ids}.",
   "cause.no-free-port":
     "All ports from {low} to {high} are in use. Remove a service, or widen DSH_NURSERY_PORTS.",
   "cause.port-held":
@@ -243,6 +245,7 @@ export default {
   "cause.exposed": "Other machines on the network can reach it.",
   "cause.not-listening":
     "It runs, but listens on no port. If it is a worker, edit it and say so under “Ready when”.",
+  "cause.entry-misnamed": "The entry file {entry} is not in its directory, which has {files}.",
   "cause.entry-missing": "The entry file {entry} is not in its directory.",
   "cause.awaits-line": "Waiting for a line with {text}.",
   "cause.awaits-answer": "Waiting for {path} to answer.",

@@ -152,7 +152,7 @@ def test_a_rename_a_move_and_a_second_namesake_are_said(world, client):
     (world.project / "api").mkdir()
     api = client.service("register", name="api", kind="static", dir="api")
     client.serve("register", name="web", kind="static", after=["api"])
-    assert "the after of web still names api" in client.text("register", id="api", name="shop")
+    assert "api is still named by web" in client.text("register", id="api", name="shop")
     assert f"second shop, beside {api['id']}" in client.text("register", name="shop", cmd="x", start=False)
     assert "restart with dir moves it" in client.text("start", id="web", dir="api")
     (world.project / "new").mkdir()

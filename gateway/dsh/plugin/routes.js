@@ -21,6 +21,7 @@ const ROUTES = [
   "edit",
   "create",
   "remove",
+  "mentions",
   "autostart",
   "reveal",
   "restarts",

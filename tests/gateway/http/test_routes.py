@@ -129,3 +129,18 @@ def test_a_common_refusal_has_a_code_and_an_edit_says_if_it_was_saved(world, con
     assert refusal("edit", id="api", cmd="exit 2", start=True)["saved"] is True
     failures = control.post("up", ids=[key, "nobody"])["failures"]
     assert {it: failures[it]["code"] for it in failures} == {key: "exit-code", "nobody": "no-such-service"}
+
+
+def test_mentions_are_of_those_that_a_new_name_would_cut_off(world, client, control):
+    (world.project / "Procfile.dev").write_text("cache: sleep 9\nworker: echo $PORT_CACHE")
+    client.serve("dev", start=False)
+    key = client.service("register", name="api", cmd="true", start=False)["id"]
+    for name, fields in {
+        "afar": {"dir": str(world.project.parent), "after": ["api"]},
+        "by-id": {"after": [key]},
+        "by-port": {"after": [key], "env": {"API": "${PORT_API}"}},
+    }.items():
+        client.serve("register", name=name, cmd=f"echo {name}", start=False, **fields)
+    assert control.post("mentions", id="api") == {"names": ["afar", "by-port"], "variable": "PORT_API"}
+    assert control.post("mentions", id="cache")["names"] == []
+    assert "api is still named by afar;" in client.text("register", id="api", name="API", start=False)

@@ -107,6 +107,6 @@ def test_a_card_has_the_port_that_is_listened_on_and_its_notes_in_a_persons_word
     press(fixed, "Details")
     expect(fixed).to_contain_text(f"It listens on port {port}, not on its own, {world.ports[0]}.")
     press(site, "Details")
-    expect(site).to_contain_text("The entry file gone.html is not in its directory.")
+    expect(site).to_contain_text("The entry file gone.html is not in its directory, which has index.html.")
     named = site.get_by_role("link", name=f"http://门户-project.localhost:{world.proxy_port}/")
     expect(named).to_have_attribute("href", client.show("门户")["namedUrl"])

@@ -113,7 +113,7 @@ def test_a_new_name_says_who_still_asks_for_the_old_one(client, panel):
     client.serve("register", name="db", cmd="true", ready="exit", start=False)
     client.serve("register", name="api", cmd=SERVER, after=["db"], start=False)
     press(card(panel, "db"), "Edit")
-    warning = panel.get_by_text("Change “db” under “Starts after” of api too")
+    warning = panel.get_by_text("Change “db” in api too: under “Starts after”, and wherever $PORT_DB")
     expect(warning).to_have_count(0)
     panel.get_by_label("Name", exact=True).fill("postgres")
     expect(warning).to_be_visible()
