@@ -3,7 +3,6 @@
 import errno
 import logging
 import socket
-import ssl
 from functools import partial
 from time import monotonic
 from typing import TYPE_CHECKING
@@ -174,7 +173,7 @@ class Exchange:
 
     def _has_missed_the_service(self, wire: Wire) -> bool:
         """An orderly close, and then a reset: it had closed before the request came. Only Linux tells."""
-        if self._first is None or len(self._first) > ONE_PACKET or isinstance(wire.socket, ssl.SSLSocket):
+        if self._first is None or len(self._first) > ONE_PACKET or wire.secured:
             return False
         return wire.socket.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) == errno.EPIPE
 
@@ -235,7 +234,7 @@ class Exchange:
             return answer.head + b"\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
         if status < 200:
             return b"" if request.http10 else answer.head + b"\r\n\r\n"
-        if status in (301, 302, 303, 307, 308):
+        if status in (301, 302, 303, 307, 308) and self._upstream and self._upstream.secured:
             answer.head = response.led_back(answer.head, request.host)
         if self._injection and not self._injection.adapt(answer):
             self._injection = None

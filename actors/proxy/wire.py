@@ -47,6 +47,10 @@ class Wire:
         self._events = 0
         self._rewatch()
 
+    @property
+    def secured(self) -> bool:
+        return isinstance(self.socket, ssl.SSLSocket)
+
     def write(self, data: bytes) -> None:
         if self.unsent:
             self.unsent += data

@@ -15,6 +15,7 @@ import trio
 from actors.fleet.messages import Register
 from actors.proxy import client as proxy_client
 from actors.proxy import polling, route, server
+from actors.proxy.response import led_back
 from actors.registry.rows import Definition
 from actors.root import open_root
 from tests.support.named import UPSTREAM, Name, raw, read_to_end, read_until
@@ -215,10 +216,15 @@ def test_a_service_that_does_not_read_stalls_the_upload(web):
 
 
 @pytest.mark.parametrize(("to", "scheme"), [("HOST/in", "http"), ("HOST0/in", "https"), ("a.test/", "https")])
-def test_a_redirect_to_its_own_name_keeps_the_scheme_that_the_proxy_speaks(shared, to, scheme):
-    place = to.replace("HOST", shared.host)
-    answer = shared.ask(raw(f"HTTP/1.1 302 X\r\nLocation: https://{place}\r\n\r\n".encode()))
-    assert answer.getheader("Location") == f"{scheme}://{place}"
+def test_only_a_redirect_to_its_own_name_gets_the_scheme_that_the_proxy_speaks(to, scheme):
+    head, place = "HTTP/1.1 302 X\r\nLocation: {}://{}", to.replace("HOST", "a.localhost:80")
+    led = led_back(head.format("https", place).encode(), b"a.localhost:80")
+    assert led.decode() == head.format(scheme, place)
+
+
+def test_a_plain_service_that_insists_on_https_is_not_led_in_a_circle(shared):
+    answer = shared.ask(raw(f"HTTP/1.1 301 X\r\nLocation: https://{shared.host}/\r\n\r\n".encode()))
+    assert answer.getheader("Location") == f"https://{shared.host}/"
 
 
 async def test_a_request_waits_only_so_long(root, world, monkeypatch):
@@ -236,7 +242,9 @@ def test_a_service_that_speaks_https_is_reached(world, client):
     (world.project / "large").write_bytes(content := os.urandom(3 << 20))
     client.service("register", name="web", cmd=fixture_command("https_server"))
     until(lambda: client.show("web")["url"].startswith("https:"))
-    assert Name(client.show("web")).ask("/large").body == content
+    web = Name(client.show("web"))
+    assert web.ask("/large").body == content
+    assert web.ask("/account").getheader("Location") == f"http://{web.host}/login"
 
 
 @pytest.mark.parametrize(
