@@ -21,21 +21,8 @@ PYTHON = (".py",)
 SCRIPT = (".js", ".mjs", ".cjs", ".jsx", ".ts", ".mts", ".cts", ".tsx")
 OTHER_CODE = (".go", ".rs", ".rb", ".java", ".kt", ".cs", ".c", ".cpp", ".h", ".ex", ".pl", ".swift")
 TEMPLATES = (".html", ".jinja", ".jinja2", ".j2")
-_REST = (
-    ".vue",
-    ".svelte",
-    ".astro",
-    ".css",
-    ".scss",
-    ".less",
-    ".md",
-    ".mdx",
-    ".json",
-    ".toml",
-    ".yaml",
-    ".yml",
-)
-_EDITABLE = (*PYTHON, *SCRIPT, *OTHER_CODE, *TEMPLATES, *_REST)
+_CODE = (*PYTHON, *SCRIPT, *OTHER_CODE, *TEMPLATES, ".vue", ".svelte", ".astro", ".mdx")
+_EDITABLE = (*_CODE, ".css", ".scss", ".less", ".md", ".json", ".toml", ".yaml", ".yml")
 _SKIPPED = frozenset(
     ("node_modules", "vendor", "venv", "env", "site-packages", "__pycache__", "target", "coverage", "htmlcov")
 )
@@ -69,10 +56,20 @@ class Edits:
     def latest(self) -> float:
         return self.all[0].time if self.all else 0.0
 
+    @property
+    def latest_code(self) -> float:
+        """Styles and prose throw no errors, and JSON that no script imports may be the server's own data."""
+        for edit in self.all:
+            if edit.name.endswith(_CODE) or (edit.name.endswith(".json") and self.is_imported(edit)):
+                return edit.time
+        return 0.0
+
     def is_unused(self, edit: Edit) -> bool:
-        """Python has compiled other modules here, and never this one."""
+        """Python has never compiled this module, and it is a script, or others here have been."""
         if not edit.name.endswith(PYTHON) or any(self._bytecode(edit)):
             return False
+        if edit.name.startswith("scripts/"):
+            return True
         return any(any(self._bytecode(it)) for it in self.all[:200] if it.name.endswith(PYTHON))
 
     def is_imported(self, edit: Edit) -> bool:

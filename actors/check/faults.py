@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from actors.fleet.views import Fault
-from actors.service.logs.buffer import FROM_BROWSER
-from actors.service.logs.traces import Trace, bare, find_traces, is_frame, places_in
+from actors.service.logs.traces import FROM_BROWSER, Trace, bare, find_traces, is_frame, places_in
 
 MAX_FAULTS = 8
 MAX_MESSAGE = 400

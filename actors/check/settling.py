@@ -18,7 +18,7 @@ from actors.check.vite import serves_older_copy
 from actors.runtime.threads import in_thread
 from actors.sandbox.policy import Policy
 from actors.service.diagnosis import last_error
-from actors.service.logs.buffer import FROM_BROWSER
+from actors.service.logs.traces import FROM_BROWSER
 
 # A reloader that polls takes its first look after it has started a server, and misses an edit before that.
 BLIND_AFTER_START = 1.5
@@ -34,7 +34,8 @@ MAX_COMPARED, LONG_AGO = 5, 600.0
 BINDING = 3.0
 
 _FOR_TOOLS = re.compile(
-    r"(?:^|/)(?:scripts|tools)/|(?:^|/)(?:\w+lint|prettier|jest|vitest|playwright|cypress)\.config\.\w+$"
+    r"^scripts/|(?:^|/)(?:\w+lint|prettier|jest|vitest|playwright|cypress|karma|ava|mocha)"
+    r"\.(?:conf|config|setup|workspace)\.[\w.]+$"
 )
 
 ASK_AGAIN = "check again, or give a longer wait"
@@ -132,7 +133,7 @@ class _Settling:
         # Of a server that is down, the very module that it lacks may be new.
         unused = [] if subject.service.silent else await in_thread(self._unused, how, newer[:50], said)
         notes = tuple(
-            f"{it.name} is newer than the service, which has never imported it" for it in unused[:1]
+            f"{it.name} is newer than the service, which does not seem to use it" for it in unused[:1]
         )
         edit = next((it for it in code if it not in unused), Edit(0.0, ""))
         if how.restarts and edit.name and await in_thread(edits.is_hidden_by_bytecode, edit):

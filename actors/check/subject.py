@@ -12,7 +12,8 @@ from actors.check.processes import Processes, look_at
 from actors.fleet.messages import Logs
 from actors.fleet.views import Service
 from actors.runtime.threads import in_thread
-from actors.service.logs.buffer import FROM_BROWSER, MAX_ASKED
+from actors.service.logs.buffer import MAX_ASKED
+from actors.service.logs.traces import FROM_BROWSER
 
 # Between looks. CPU time is counted in steps of 10 ms, so a shorter span could not tell work from rest.
 PACE = 0.04

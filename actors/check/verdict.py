@@ -22,8 +22,9 @@ from actors.registry.projects import project_at
 from actors.registry.rows import Row
 from actors.registry.snapshot import Snapshot
 from actors.runtime.errors import Refusal
-from actors.service.logs.buffer import FROM_BROWSER, MAX_ASKED, OLD_PAGE
+from actors.service.logs.buffer import MAX_ASKED
 from actors.service.logs.file import LogFile
+from actors.service.logs.traces import FROM_BROWSER, OLD_PAGE
 from actors.settings import Settings
 
 # However short the wait.
@@ -57,7 +58,7 @@ async def check(wish: Check, snapshot: Snapshot, read: Read, browser: Browser, s
         prefix = "" if subject is main else f"{subject.service.name}: "
         mark = _Mark(settings, subject.service.id)
         faults += (replace(it, text=prefix + it.text) for it in _faults_of(subject, state, began, mark.time))
-        found.notes += (prefix + it for it in (*state.notes, *_crashes_of(subject, mark.time)))
+        found.notes += (prefix + it for it in (*state.notes, *_doubts_of(subject, state, mark.time)))
         mark.set()
     faults = [it for it in faults if it.source != "browser" or not is_known(it, found.faults)]
     # A dev server may pass the page's errors on to its log, but they are the browser's.
@@ -143,8 +144,11 @@ def _faults_of(subject: Subject, settled: Settled, began: float, checked: float)
         yield Fault("log", described("\n".join(text for _, text in lines[-4:]), (), service.dir))
 
 
-def _crashes_of(subject: Subject, checked: float) -> Iterator[str]:
-    """No fault, since the code that crashed may be older than the last edit."""
+def _doubts_of(subject: Subject, settled: Settled, checked: float) -> Iterator[str]:
+    """No faults, since the code that has failed may be older than the last edit."""
+    lines = subject.lines_since(max(checked, settled.edited))
+    if any(text.startswith(f"{FROM_BROWSER}{OLD_PAGE}Uncaught ") for _, text in lines):
+        yield "a tab that was loaded before the last edit has reported an error; see logs, and reload it"
     if subject.service.restarts and subject.started > checked:
         yield f"keepAlive has started it again after a crash (restarts: {subject.service.restarts}); see logs"
 

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -16,11 +17,14 @@ from actors.service.fetching import MAX_BODY, NoResponse, get
 
 PATIENCE = 2.0
 
+_REWRITTEN = re.compile(r"\bimport\b|\bfrom\s*[\"']")
+
 
 async def serves_older_copy(subject: Subject, edit: Edit) -> bool:
     """Only a module that Vite has named is asked for, since it would compile any other just for us."""
     service, lines = subject.service, subject.lines_since(edit.time - 1)
-    if not service.url or not any("[vite]" in text and edit.name in text for _, text in lines):
+    named = [at for at, text in lines if "[vite]" in text and edit.name in text]
+    if not (service.url and named):
         return False
     address = urlsplit(service.url)
     base = "/" if service.path else address.path
@@ -30,6 +34,9 @@ async def serves_older_copy(subject: Subject, edit: Edit) -> bool:
             base64.b64decode(module.split(b"sourceMappingURL=data:")[1:][-1].split(b",")[1])
         )
         [served] = source_map["sourcesContent"]
+        # The map of a file that no plugin has compiled holds it with its imports rewritten.
+        if module.startswith(served.encode()) and _REWRITTEN.search(served):
+            return named[-1] < edit.time
         return bool(
             served.lstrip("\ufeff").split() != await in_thread(_words, os.path.join(service.dir, edit.name))
         )

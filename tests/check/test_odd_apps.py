@@ -44,6 +44,8 @@ setTimeout(() => server.listen(process.env.PORT, "127.0.0.1"), 200);
 def test_a_login_odd_markup_and_a_stream_are_no_faults_and_a_flood_hides_none(world, client):
     (world.project / "app.py").write_text(PYTHON)
     client.serve("register", name="api", cmd=f"exec {sys.executable} -S app.py")
+    (world.project / "scripts").mkdir()
+    (world.project / "scripts" / "seed.py").touch()
     assert faults(client, path="/cart", browser=False) == []
     assert faults(client, path="/stream", browser=False) == []
     until(lambda: client.service("logs", id="api", grep="[Errno")["log"])
@@ -57,9 +59,13 @@ def test_json_that_node_imports_is_code(world, client, watches):
     (config := world.project / "config.json").write_text('{"status": 200}')
     client.serve("register", name="api", cmd=f"exec {require('node')} {'--watch' * watches} server.js")
     (world.project / "scripts").mkdir()
-    for unread in ("orders.json", "eslint.config.js", "scripts/seed.js"):
+    for unread in ("orders.json", "eslint.config.js", "karma.conf.js", "scripts/seed.js"):
         (world.project / unread).write_text("[]")
     assert faults(client) == []
+    if not watches:  # A server may load such a folder without naming its files.
+        (tool := world.project / "src" / "tools" / "weather.js").parent.mkdir(parents=True)
+        tool.touch()
+        assert "not ok" in check(client)[1]
     config.write_text('{"status": 500}')
     assert ("gives 500" if watches else "config.json is newer than the service") in check(client)[1]
     if watches:

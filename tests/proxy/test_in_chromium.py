@@ -50,10 +50,20 @@ def tab_lines(client, key):
     return client.service("logs", id=key, grep="[browser]")["log"]
 
 
+def throw(client, page, words):
+    """Gives the line in the log of `web`."""
+    page.evaluate("words => setTimeout(() => { throw new Error(words); })", words)
+    return until(lambda: [it for it in tab_lines(client, "web") if words in it])[0]
+
+
+def verdict_of(client):
+    return client.serve("check", browser=False)["value"]["check"]
+
+
 def test_vite_runs_and_hot_reloads(world, page):
     npm_project("vite-app", world.project)
     client = world.client({"npm_config_update_notifier": "false"})
-    service = client.service("register", cmd="npm run dev -- --port $PORT", wait=25)
+    service = client.service("register", name="web", cmd="npm run dev -- --port $PORT", wait=25)
     with page.expect_console_message(lambda it: "connected" in it.text):
         page.goto(service["namedUrl"])
     expect(page.locator("#route")).to_have_text("route /")
@@ -63,10 +73,18 @@ def test_vite_runs_and_hot_reloads(world, page):
     assert page.evaluate("window.kept") and has_our_script(page)
     assert page.errors == []
 
+    edit(script := world.project / "src" / "main.js", "`route ", "`at ")
+    expect(page.locator("#route")).to_have_text("at /")
+    saved = script.stat().st_mtime_ns
+    throw(client, page, "by a click")
+    assert not verdict_of(client)["ok"]
+    assert script.stat().st_mtime_ns == saved
+
 
 def test_next_hydrates_and_hot_reloads(world, page):
     next_project(world.project)
-    service = world.client(NEXT_OFFLINE).service("register", cmd="npm run dev", wait=25)
+    client = world.client(NEXT_OFFLINE)
+    service = client.service("register", name="web", cmd="npm run dev", wait=25)
     page.goto(service["namedUrl"], timeout=120_000)
     expect(page.get_by_role("heading")).to_have_text("hydrated")
     page.evaluate("window.kept = true")
@@ -74,6 +92,7 @@ def test_next_hydrates_and_hot_reloads(world, page):
     expect(page.get_by_role("heading")).to_have_text("hydrated and edited")
     assert page.evaluate("window.kept") and has_our_script(page)
     assert page.errors == []
+    until(lambda: "old page" not in throw(client, page, f"at {time.monotonic()}"))
 
 
 def test_a_django_form_posts_with_csrf_on(client, page):
@@ -158,6 +177,7 @@ def test_a_static_site_swaps_css_reloads_and_is_watched_only_while_a_tab_is_open
     expect(page.locator("h1")).to_have_css("color", "rgb(2, 2, 2)")
     assert page.evaluate("window.kept") and watches()
 
+    page.evaluate("() => { window.fetch = async () => Response.json([]); }")  # As a prototype's mock API.
     edit(site / "index.html", "first", "second")
     expect(page.locator("h1")).to_have_text("second")
     for heading, seconds in (("built slowly", 1.5), ("built at once", 0)):
@@ -184,18 +204,23 @@ def test_a_tab_on_an_apps_route_follows_its_site_through_a_stop_and_a_move(world
 
 
 def test_check_does_not_repeat_what_a_page_from_before_the_mend_still_throws(world, client, page):
-    def throw(words):
-        page.evaluate("words => setTimeout(() => { throw new Error(words); })", words)
-        return until(lambda: [it for it in tab_lines(client, "web") if words in it])[0]
-
     command = f"{sys.executable} -m http.server -b 127.0.0.1 $PORT"
     page.goto(client.service("register", name="web", cmd=command)["namedUrl"])
+    for no_code in ("orders.json", "a.css", "NOTES.md"):
+        (world.project / no_code).write_text("[]")
+    assert throw(client, page, "present") == "[browser] Uncaught Error: present"
+    assert not verdict_of(client)["ok"]
+
     (world.project / "app.js").write_text("// mended")
-    assert throw("before") == "[browser] (old page) Uncaught Error: before"
-    assert client.serve("check", browser=False)["value"]["check"]["ok"]
-    page.add_script_tag(url="/app.js")  # As a hot reload does.
-    until(lambda: "old page" not in throw(f"after {time.monotonic()}"))
-    assert not client.serve("check", browser=False)["value"]["check"]["ok"]
+    page.add_script_tag(url="/app.js")  # As a lazy route does.
+    assert throw(client, page, "before") == "[browser] (old page) Uncaught Error: before"
+    assert "    at " in client.text("logs", id="web", grep="Error: before")
+    verdict = verdict_of(client)
+    assert verdict["ok"] and "loaded before the last edit" in str(verdict["notes"])
+
+    page.add_script_tag(url=f"/app.js?t={time.time_ns() // 10**6}")  # As a hot reload does.
+    until(lambda: "old page" not in throw(client, page, f"after {time.monotonic()}"))
+    assert not verdict_of(client)["ok"]
 
 
 def test_the_page_of_a_stopped_service_reloads_when_it_is_back(client, page):

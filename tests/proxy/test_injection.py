@@ -169,11 +169,12 @@ def test_check_and_wake_on_see_a_tabs_error_until_the_next_edit(world, client):
     assert client.serve("check", browser=False)["value"]["check"]["ok"]
 
 
-def test_an_error_that_next_logs_too_counts_once_and_at_its_source():
+@pytest.mark.parametrize("base", ["", "shop/v2/"])
+def test_an_error_that_next_logs_too_counts_once_and_at_its_source(base):
     message = "[browser] Uncaught TypeError: cart is null"
     lines = [
         message,
-        "[browser]     at pay (_next/static/chunks/a.js:14:18)",
+        f"[browser]     at pay ({base}_next/static/chunks/a.js:14:18)",
         message,
         "    at pay (app/page.js:1:76)",
     ]

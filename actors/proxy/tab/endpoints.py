@@ -14,7 +14,7 @@ from actors.proxy.request import OWN_PATH, Request
 from actors.proxy.route import Route, takes_requests
 from actors.proxy.tab.reports import MAX_REPORT, lines_of
 from actors.runtime.threads import in_thread
-from actors.service.logs.buffer import OLD_PAGE
+from actors.service.logs.traces import OLD_PAGE
 from actors.static.limits import HEAD_SECONDS
 from actors.static.request import Rejection
 
@@ -70,7 +70,7 @@ async def _predates_an_edit(loaded: bytes, directory: str) -> bool:
     """`loaded` is when the page has last taken in code, in epoch milliseconds."""
     if not (loaded.isdigit() and len(loaded) < 16):
         return False
-    return int(loaded) / 1000 < (await in_thread(Edits, directory)).latest
+    return int(loaded) / 1000 < await in_thread(lambda: Edits(directory).latest_code)
 
 
 async def _body(request: Request, body: bytes, stream: trio.SocketStream) -> bytes:

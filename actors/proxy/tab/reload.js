@@ -2,6 +2,11 @@
 (() => {
   const RECONNECT_MS = 1000;
 
+  // A prototype may replace these with mocks.
+  const fetch = window.fetch.bind(window);
+  const { WebSocket } = window;
+
+  let refusals = 0;
   let since = performance.timeOrigin;
   let applied = Promise.resolve();
 
@@ -10,7 +15,7 @@
     fetch(`${location.origin}/__nursery/state`)
       .then(async (response) => (await response.text()) === "up")
       .catch(() => false);
-  const pause = () => new Promise((resolve) => setTimeout(resolve, RECONNECT_MS));
+  const pause = (times = 1) => new Promise((resolve) => setTimeout(resolve, RECONNECT_MS * times));
   const untilUp = async () => {
     while (!(await isUp())) await pause();
   };
@@ -46,7 +51,14 @@
       since = changes.until;
       applied = applied.then(untilUp).then(() => apply(changes.files));
     };
-    socket.onclose = () => pause().then(untilUp).then(listen);
+    socket.onopen = () => {
+      refusals = 0;
+    };
+    // Each refusal, as after `inject` is switched off, is a line in the console.
+    socket.onclose = () =>
+      pause(2 ** refusals++)
+        .then(untilUp)
+        .then(listen);
   };
 
   listen();

@@ -14,15 +14,19 @@
   let waiting = 0;
   let queue = Promise.resolve();
 
-  // A hot reload brings a page up to date by loading a script.
+  // Vite and webpack bring a page up to date by loading such a script.
+  const HOT_UPDATE = /[?&]t=\d{13}\b|\.hot-update\./;
   let loadedAt = performance.timeOrigin;
   new PerformanceObserver((entries) => {
     for (const { initiatorType, name, startTime } of entries.getEntries()) {
-      if (initiatorType === "script" && name.startsWith(`${location.origin}/`)) {
+      if (initiatorType === "script" && HOT_UPDATE.test(name)) {
         loadedAt = Date.now() - (performance.now() - startTime);
       }
     }
   }).observe({ type: "resource" });
+  // Turbopack's updates leave no trace, so each counts as done after this long.
+  const TURBOPACK_MS = 1000;
+  const upToDateAt = () => Math.max(loadedAt, window.TURBOPACK ? Date.now() - TURBOPACK_MS : 0);
 
   const report = (text) => {
     const line = text
@@ -35,7 +39,7 @@
     if (repeated || waiting >= MAX_WAITING) return;
     waiting += 1;
     const body = JSON.stringify([line.toWellFormed?.() ?? line]);
-    const address = `${location.origin}/__nursery/report?${Math.ceil(loadedAt)}`;
+    const address = `${location.origin}/__nursery/report?${Math.ceil(upToDateAt())}`;
     // One at a time keeps their order.
     queue = queue
       .then(() => send(address, { method: "POST", body, keepalive: true, credentials: "omit" }))

@@ -12,13 +12,11 @@ from actors.runtime.clock import epoch_ms
 from actors.service.logs.cleaning import LineCleaner
 from actors.service.logs.file import LogFile
 from actors.service.logs.search import matcher, with_their_traces
+from actors.service.logs.traces import FROM_BROWSER
 
 MAX_LINES = 400
 # More than a model can read, and still a small answer.
 MAX_ASKED = 5000
-FROM_BROWSER = "[browser] "
-# Follows that mark where the page was loaded before the last edit.
-OLD_PAGE = "(old page) "
 
 
 class Excerpt(msgspec.Struct, frozen=True):

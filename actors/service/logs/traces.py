@@ -6,9 +6,12 @@ from typing import NamedTuple
 
 # How far above its first frame a JavaScript error may be named, with a picture of the code between.
 MAX_PREAMBLE = 12
+FROM_BROWSER = "[browser] "
+# Follows that mark where the page was loaded before the last edit.
+OLD_PAGE = "(old page) "
 
 # What `concurrently` and its like put before each line.
-_PREFIX = re.compile(r"\[[\w:-]{1,30}\] (?=.)")
+_PREFIX = re.compile(rf"\[[\w:-]{{1,30}}\] (?:{re.escape(OLD_PAGE)})?(?=.)")
 _PYTHON_START = re.compile(r"Traceback \(most recent call last\)|^  File \".*\", line \d+$")
 _PYTHON_ERROR = re.compile(r"(?:\s+\| )?((?:[A-Za-z_]\w*\.)*[A-Za-z_]\w*(?:: .*|:?))")
 _CHAINED = ("During handling of the above", "The above exception was")
@@ -36,7 +39,7 @@ _PLACE = re.compile(
 _LIBRARY = re.compile(
     r"(?:site|dist)-packages|node_modules|[/\\][Ll]ib[/\\](?:python|\w+[/\\]\w+\.py)|\bnode:|<frozen|/gems/|/go/pkg/"
     r"|/src/(?:runtime|net)/|/\.next/|ignore-listed|\(?(?:<anonymous>|native)\)?$|File \"<string>"
-    r"|(?:^|[ (])_next/static/"  # As a tab reports it, where no source map is followed.
+    r"|(?:^|[ (])(?:[\w.-]+/)*_next/static/"  # As a tab reports it, where no source map is followed.
 )
 
 
