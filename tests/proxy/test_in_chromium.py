@@ -92,7 +92,11 @@ def test_next_hydrates_and_hot_reloads(world, page):
     expect(page.get_by_role("heading")).to_have_text("hydrated and edited")
     assert page.evaluate("window.kept") and has_our_script(page)
     assert page.errors == []
-    until(lambda: "old page" not in throw(client, page, f"at {time.monotonic()}"))
+    page.wait_for_timeout(1100)
+    with page.expect_request("**/__nursery/report*") as report:
+        page.evaluate("console.error('by a click')")
+    up_to_date_at = int(report.value.url.partition("?")[2]) / 1000
+    assert up_to_date_at > (world.project / "app" / "page.js").stat().st_mtime
 
 
 def test_a_django_form_posts_with_csrf_on(client, page):
