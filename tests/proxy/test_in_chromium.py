@@ -92,7 +92,7 @@ def test_next_hydrates_and_hot_reloads(world, page):
     expect(page.get_by_role("heading")).to_have_text("hydrated and edited")
     assert page.evaluate("window.kept") and has_our_script(page)
     assert page.errors == []
-    page.wait_for_timeout(1100)
+    page.wait_for_timeout(1100)  # Past TURBOPACK_MS of the tab's script.
     with page.expect_request("**/__nursery/report*") as report:
         page.evaluate("console.error('by a click')")
     up_to_date_at = int(report.value.url.partition("?")[2]) / 1000
