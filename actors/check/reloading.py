@@ -17,9 +17,10 @@ from actors.fleet.views import Service
 from actors.project.commands import follow
 from actors.project.dotenv_files import loaded_files
 from actors.project.folder import Folder, Survey
-from actors.project.frameworks import COMPILED, PYTHON, RUBY, SCRIPT, TEMPLATES, WEB, Reload, framework_of
+from actors.project.frameworks import COMPILED, PYTHON, RUBY, SCRIPT, TEMPLATES, WEB, Reload
 from actors.project.ports import config_of, dotenv_variables
 from actors.project.shell import plain_name, program_of
+from actors.project.stacks import framework_of
 from actors.runtime.errors import Refusal
 from actors.runtime.files import time_of_change
 from actors.service.logs.traces import RELOADER

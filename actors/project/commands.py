@@ -15,9 +15,10 @@ from msgspec.structs import replace
 
 from actors.project import shell
 from actors.project.folder import Folder
-from actors.project.frameworks import Framework, framework_of
+from actors.project.frameworks import Framework
 from actors.project.packages import Package
 from actors.project.shell import flag_value, flag_values, forwarded, operands, program_of
+from actors.project.stacks import framework_of
 
 # Scripts that call scripts more deeply than this are taken to call each other in a circle.
 MAX_DEPTH = 12

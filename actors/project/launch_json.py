@@ -9,7 +9,6 @@ import msgspec
 
 from actors.model.problem import problem
 from actors.project import shell
-from actors.project.detection.python import in_venv
 from actors.project.folder import Folder
 from actors.project.formats import InvalidField, broken, line_of, locating_errors, read_json, read_text
 from actors.project.found import (
@@ -22,6 +21,7 @@ from actors.project.found import (
     converted,
     existing_folder,
 )
+from actors.project.stacks.venvs import in_venv
 
 FILE = ".claude/launch.json"
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from actors.model.problem import problem
 from actors.project.commands import Run, follow
-from actors.project.detection.python import in_venv
 from actors.project.folder import Folder
 from actors.project.formats import InvalidField, broken, read_text
 from actors.project.found import FoundService, as_server, as_written, check_name
 from actors.project.ports import uses_assigned_port
+from actors.project.stacks.venvs import in_venv
 
 _ENTRY = re.compile(r"([A-Za-z0-9_-]+):\s*(\S.*)")
 

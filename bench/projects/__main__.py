@@ -15,7 +15,7 @@ from playwright.sync_api import Error as BrowserError
 
 from actors.project.commands import follow
 from actors.project.folder import Survey
-from actors.project.frameworks import FRAMEWORKS
+from actors.project.stacks import FRAMEWORKS
 from bench.projects.large import print_finding_times
 from bench.projects.making import ENV, RECIPES, install_tools, work_trees
 from bench.support.report import print_machine, print_table, progress

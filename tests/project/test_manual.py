@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from actors.project.frameworks import FRAMEWORKS
+from actors.project.stacks import FRAMEWORKS
 
 MANUAL = (Path(__file__).parents[2] / "docs" / "projects.md").read_text(encoding="utf-8")
 

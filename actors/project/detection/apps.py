@@ -10,8 +10,7 @@ from msgspec.structs import replace
 from actors.model.problem import Problem, problem
 from actors.project.commands import follow
 from actors.project.detection import node
-from actors.project.detection.others import go_service, hugo_service, rails_service
-from actors.project.detection.python import mkdocs_service, python_service
+from actors.project.detection.others import other_services
 from actors.project.folder import Folder, Survey, first_few
 from actors.project.found import MAX_SERVICES, FoundService, SeveralFound, tool_call, with_back_ends_first
 from actors.project.jobs import share_a_job
@@ -31,8 +30,6 @@ _NOT_APPS = frozenset(
 )
 # These folders may be a static site, but hold no app.
 _BUILT_SITES = frozenset({"dist", "build", "out", "_site"})
-# Besides its package.json, a folder has at most one app. MkDocs comes last, because many apps also have docs.
-_DETECTORS = (python_service, rails_service, hugo_service, go_service, mkdocs_service)
 
 
 def folders_to_search(top: Folder) -> list[Folder]:
@@ -69,13 +66,13 @@ def detect(survey: Survey, folders: list[Folder]) -> tuple[list[FoundService], l
             if run and node.is_understood(run):
                 services += node.services_of(run)
                 covered.update(part.folder for part in run.walk())
-            elif run and not _other_app(folder):
+            elif run and not other_services(folder):
                 # An unknown script may start anything, including the apps in other folders.
                 return _with_unique_names(survey, node.services_of(run)), []
             elif folder not in covered:
                 services += node.workspace_services(package)
-            if (app := _other_app(folder)) and not _is_started_by(survey, app, services):
-                services += [app, *(() if folder in covered else node.asset_watcher(package))]
+            if apps := [app for app in other_services(folder) if not _is_started_by(survey, app, services)]:
+                services += [*apps, *(() if folder in covered else node.asset_watcher(package))]
         except SeveralFound as several:
             ambiguities.append(several.problem)
         if package.members:
@@ -86,10 +83,6 @@ def detect(survey: Survey, folders: list[Folder]) -> tuple[list[FoundService], l
             raise Refusal("too-many-found", limit=MAX_SERVICES, files=files, call=call)
     distinct = {(service.dir, service.cmd): service for service in services}
     return with_back_ends_first(survey, _with_unique_names(survey, list(distinct.values()))), ambiguities
-
-
-def _other_app(folder: Folder) -> FoundService | None:
-    return next(filter(None, (detector(folder) for detector in _DETECTORS)), None)
 
 
 def _is_started_by(survey: Survey, app: FoundService, services: list[FoundService]) -> bool:

@@ -1,0 +1,29 @@
+"""MkDocs."""
+
+from actors.project.folder import Folder
+from actors.project.frameworks import CONTENT, WEB, Framework, Reload
+from actors.project.stacks.stack import App, Stack
+from actors.project.stacks.venvs import python_for
+
+_CONFIGS = ("mkdocs.yml", "mkdocs.yaml")
+
+_FRAMEWORKS = (
+    Framework(
+        "MkDocs",
+        ("mkdocs serve",),
+        8000,
+        Reload("in place", WEB + CONTENT, lag=0.8),
+        port="--dev-addr 127.0.0.1:$PORT",
+        port_flags=("--dev-addr", "-a"),
+    ),
+)
+
+
+def _find(folder: Folder) -> list[App]:
+    if not (config := folder.first(*_CONFIGS)):
+        return []
+    python, install = python_for(folder, "mkdocs")
+    return [App(folder, f"{python} -m mkdocs serve", config, install=install)]
+
+
+STACK = Stack(name="MkDocs", manifests=_CONFIGS, frameworks=_FRAMEWORKS, find=_find)

@@ -1,0 +1,64 @@
+"""The interface of a stack: how its apps are found, set up, started, given a port and reloaded.
+
+A stack reads files and returns plain data. It runs nothing, and follows no command line.
+"""
+
+from collections.abc import Callable, Sequence
+
+import msgspec
+
+from actors.model.problem import Problem
+from actors.project.folder import Folder
+from actors.project.frameworks import Framework
+
+
+class App(msgspec.Struct, frozen=True):
+    """A program to start in `folder`. The row of its framework adds the assigned port to `cmd`."""
+
+    folder: Folder
+    cmd: str
+    # The file that shows the app, relative to `folder`.
+    file: str
+    # By default, the name of the folder.
+    name: str = ""
+    # A worker has `start`, and gets no port.
+    ready: str = "port"
+    env: dict[str, str] = {}
+    # Where it listens outside the nursery, if the project's files say so.
+    own_port: int | None = None
+    # The command that installs its dependencies, as typed in the project's top folder, if they are missing.
+    install: str | None = None
+
+
+class SeveralApps(Exception):
+    """A folder has several apps, and its files do not say which one is meant."""
+
+    def __init__(self, things: Problem, apps: dict[str, App]) -> None:
+        """`apps` is keyed by what a message calls each app."""
+        self.things = things
+        self.apps = apps
+
+
+class Step(msgspec.Struct, frozen=True):
+    """A command that sets a project up."""
+
+    folder: Folder
+    cmd: str
+
+    @property
+    def typed(self) -> str:
+        """The command as it is typed in the project's top folder."""
+        return self.folder.with_cd(self.cmd)
+
+
+class Stack(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    # A folder with one of these files belongs to the stack, and only such a folder is set up.
+    manifests: tuple[str, ...]
+    frameworks: tuple[Framework, ...]
+    # The app of a folder, followed by its workers. Raises `SeveralApps`.
+    find: Callable[[Folder], Sequence[App]] = lambda folder: ()
+    # The step that installs a folder's dependencies, or None if nothing is missing.
+    install: Callable[[Folder], Step | None] = lambda folder: None
+    # The steps that bring the tables of a folder's database up to date.
+    migrations: Callable[[Folder], Sequence[Step]] = lambda folder: ()

@@ -1,0 +1,102 @@
+"""A Python project's environment: how its programs are run, and how its dependencies are installed."""
+
+import os
+import re
+
+from actors.model.problem import problem
+from actors.project import shell
+from actors.project.folder import Folder
+
+MANIFESTS = ("pyproject.toml", "requirements.txt", "Pipfile", "setup.py")
+
+_VENVS = (".venv", "venv", "env")
+
+
+def venv_of(folder: Folder) -> Folder | None:
+    """Find the nearest virtual environment. The search ends at a lock file, whose tool has its own venv."""
+    for around in folder.upwards:
+        if name := next((name for name in _VENVS if around.has(f"{name}/pyvenv.cfg")), None):
+            return around / name
+        if around.first("uv.lock", "poetry.lock", "Pipfile"):
+            break
+    return None
+
+
+def in_venv(folder: Folder, line: str) -> str:
+    """Make the line use the virtual environment's programs, because a host does not activate it."""
+
+    def replacement(directory: str, name: str) -> str | None:
+        place = folder / directory
+        # Only the shell knows where `cd $APP` leads.
+        if not os.path.isdir(place.path) or not (venv := venv_of(place) or venv_of(folder)):
+            return None
+        if "/" in name:
+            return f"{_program(place, venv, 'python')} {name}" if name.endswith(".py") else None
+        return _program(place, venv, name) if name[0] != "." and venv.has(_within_venv(name)) else None
+
+    return shell.replace_programs(line, replacement)
+
+
+def python_for(folder: Folder, module: str) -> tuple[str, str | None]:
+    """Return the command for Python, and the command that installs `module` if it is certainly missing."""
+    venv = venv_of(folder)
+    home, tool = _manifest_folder(folder)
+    if tool == "uv":
+        venv = venv or home / ".venv"
+    install = home.with_cd(_install_command(home, tool, venv, module))
+    if venv:
+        return _program(folder, venv, "python"), None if _has_module(venv, module) else install
+    # Only running a program could tell what is installed outside the project.
+    folder.survey.note(problem("no-venv", folder=folder.label, module=module, install=install))
+    return f"{tool} run python" if tool else _system_python(), None
+
+
+def _manifest_folder(folder: Folder) -> tuple[Folder, str]:
+    """The folder that declares the dependencies, and the tool that manages them."""
+    nearest = next((outer for outer in folder.upwards if outer.first(*MANIFESTS)), folder)
+    for around in folder.upwards:
+        pyproject = around.head("pyproject.toml")
+        for tool, lock_file in (("uv", "uv.lock"), ("poetry", "poetry.lock"), ("pipenv", "Pipfile")):
+            if around.has(lock_file) or re.search(rf"^\[tool\.{tool}\b", pyproject, re.MULTILINE):
+                return around, tool
+        if around is nearest and not pyproject:
+            break
+    return nearest, ""
+
+
+def _install_command(home: Folder, tool: str, venv: Folder | None, module: str) -> str:
+    declared = "".join(map(home.head, MANIFESTS)).lower()
+    # FastAPI includes a server only with its extras, so installing again would not add uvicorn.
+    lacks_server = module == "uvicorn" and not re.search(r"uvicorn|fastapi\[|extras", declared)
+    if tool and lacks_server and venv and _has_module(venv, "fastapi"):
+        return f"{tool} {'install' if tool == 'pipenv' else 'add'} uvicorn"
+    if tool:
+        return "uv sync" if tool == "uv" else f"{tool} install"
+    targets = (
+        "-r requirements.txt" if home.has("requirements.txt") else "-e ." if home.first(*MANIFESTS) else ""
+    )
+    if module not in declared:
+        targets = f"{targets} {module}".strip()
+    if venv and re.search(r"^uv ?=", venv.head("pyvenv.cfg"), re.MULTILINE):  # uv installs no pip.
+        return f"uv pip install --python {_program(home, venv, 'python')} {targets}"
+    pip = f"{_program(home, venv or home / '.venv', 'python')} -m pip install {targets}"
+    return pip if venv else f"{_system_python()} -m venv .venv && {pip}"
+
+
+def _has_module(venv: Folder, module: str) -> bool:
+    if re.search(r"^include-system-site-packages ?= ?true", venv.head("pyvenv.cfg"), re.MULTILINE):
+        return True
+    libraries = ("Lib", *(f"lib/{name}" for name in (venv / "lib").subfolder_names))
+    return any(venv.has(f"{library}/site-packages/{module}") for library in libraries)
+
+
+def _program(folder: Folder, venv: Folder, name: str) -> str:
+    return shell.quote_program(f"{folder.path_to(venv)}/{_within_venv(name)}")
+
+
+def _within_venv(name: str) -> str:
+    return f"Scripts/{name}.exe" if shell.WINDOWS else f"bin/{name}"
+
+
+def _system_python() -> str:
+    return "python" if shell.WINDOWS else "python3"
