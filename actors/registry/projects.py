@@ -1,6 +1,8 @@
 """Which project a directory or a service belongs to."""
 
 import os
+import re
+import zlib
 from collections.abc import Set
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +13,8 @@ from actors.model.spec import Row
 
 # The most that is read of a Git file that holds one path.
 _MAX_POINTER_BYTES = 4096
+# PostgreSQL cuts a name at 63 bytes. This leaves room for the checksum and a suffix such as `_development`.
+_MAX_PLAIN_NAME = 30
 
 
 class Project(msgspec.Struct, frozen=True):
@@ -76,6 +80,17 @@ def project_root(row: Row) -> str:
     # A build may delete the folder of a static site for a while, so that folder is not the root.
     own_folder = os.path.dirname(row.dir) if row.kind == "static" else row.dir
     return row.worktree or (row.found.root if row.found else own_folder)
+
+
+def plain_project_name(root: str) -> str:
+    """`LOCALHOST_PROJECT`: a name that any database accepts unquoted, such as `shop_3fa2c1d8`.
+
+    It ends with a checksum of the path, because two worktrees may have folders of the same name.
+    """
+    real = os.path.realpath(root)
+    words = "_".join(re.findall(r"[a-z0-9]+", os.path.basename(real).lower()))
+    name = words if words[:1].isalpha() and not words.startswith("pg_") else f"project_{words}"
+    return f"{name[:_MAX_PLAIN_NAME].rstrip('_')}_{zlib.crc32(os.fsencode(real)):08x}"
 
 
 def is_project_gone(row: Row) -> bool:

@@ -16,6 +16,7 @@ import trio
 from actors.model.problem import Wording
 from actors.model.spec import Row
 from actors.process.tree import MARKER, NOT_INHERITED, Command, Containment
+from actors.registry.projects import plain_project_name, project_root
 from actors.runtime.errors import Refusal, Shortage
 from actors.runtime.mailbox import Mailbox, Request
 from actors.sandbox.programs import find_program
@@ -25,7 +26,7 @@ INTERACTIVE_SHELL_TIMEOUT = 4.0
 # For the interactive shell and the login shell together.
 SHELL_TIMEOUT = 5.0
 
-_PORT_REFERENCE = re.compile(r"\$(PORT(?:_\w+)?)\b|\$\{(PORT(?:_\w+)?)\}", re.ASCII)
+_REFERENCE = re.compile(r"\$(\w+)|\$\{(\w+)\}", re.ASCII)
 _OWN_PORT_OR_NUMBER = re.compile(r"(?:\$\{?(?:env:)?|%)(?:LOCALHOST_)?PORT\b|\b\d+\b")
 
 # The PATH of a new terminal. The host's PATH may hold project folders, which a sandboxed session can write.
@@ -52,9 +53,10 @@ def base_environment(inherited: Mapping[str, str], login: Mapping[str, str]) -> 
 def own_variables(row: Row, ports: Mapping[str, int], named_origin: str = "") -> dict[str, str]:
     """The variables that win even over the `envFile`. `ports` has the value of each `PORT_<NAME>`."""
     assigned = {name: str(port) for name, port in {**ports, "PORT": row.port}.items()}
+    assigned["LOCALHOST_PROJECT"] = plain_project_name(project_root(row))
 
     def filled(value: str) -> str:
-        return _PORT_REFERENCE.sub(lambda match: assigned.get(match[1] or match[2], match[0]), value)
+        return _REFERENCE.sub(lambda match: assigned.get(match[1] or match[2], match[0]), value)
 
     env = {**assigned, "PWD": row.dir, "LOCALHOST_PORT": str(row.port), "LOCALHOST_NAME": row.name}
     env |= {"LOCALHOST_URL": f"{named_origin}/"} if named_origin else {}
@@ -63,7 +65,8 @@ def own_variables(row: Row, ports: Mapping[str, int], named_origin: str = "") ->
 
 def ports_named(*texts: str) -> set[str]:
     """Each `PORT_<NAME>` that the texts refer to."""
-    return {plain or braced for text in texts for plain, braced in _PORT_REFERENCE.findall(text)} - {"PORT"}
+    names = (plain or braced for text in texts for plain, braced in _REFERENCE.findall(text))
+    return {name for name in names if name.startswith("PORT_") and name != "PORT_"}
 
 
 def passes_port_on(row: Row) -> bool:
