@@ -12,7 +12,7 @@ from actors.net.http import parse_fields
 from actors.proxy.parsing import OWN_PATH, Request, Response, without_fields
 
 TAG = b'<script src="%btab.js"></script>' % OWN_PATH
-# If an element of the prologue is longer than this, the page stays unchanged.
+# An element of the prologue that is longer than this counts as never closed.
 MAX_HELD = 16 * 1024
 # A browser searches this many bytes for the character set.
 PRESCAN = 1024
@@ -47,12 +47,14 @@ class Injection:
         self.request_head = head + b"\r\n\r\n" if self._possible else request.head
         self._held = b""
         self._passed = 0
-        self._decided = False
+        self._has_doctype = self._decided = False
 
     def adapt(self, response: Response) -> bool:
         """Rewrite the head of the response. Returns whether the body must go through `feed`."""
         fields = parse_fields(response.head)
-        wanted = self._possible and response.length != 0 and _may_inject(response.status, fields)
+        # For an error without a body, the browser shows a page of its own.
+        is_shown = response.length != 0 or response.status == 200
+        wanted = self._possible and is_shown and _may_inject(response.status, fields)
         if wanted or (response.status == 304 and self._revalidates):
             response.head = (
                 without_fields(response.head, {b"etag", b"accept-ranges"}) + b"\r\nVary: Sec-Fetch-Dest"
@@ -74,13 +76,15 @@ class Injection:
         if b"\0" in data[:PRESCAN] or rest.startswith((b"\xff", b"\xfe")) or self._meta_forbids(data, place):
             self._decided = True
             return data
-        if _may_be_prologue(rest):
-            if not last and len(data) - place <= MAX_HELD:
+        if _may_be_prologue(rest) and not last:
+            self._has_doctype |= b"<!doctype" in data[:place].lower()
+            if len(data) - place <= MAX_HELD:
                 self._held, self._passed = data[place:], self._passed + place
                 return data[:place]
-            if rest or not self._passed + place:
+            if rest.startswith(b"<!") and not self._has_doctype:  # The doctype may follow a long comment.
                 self._decided = True
                 return data
+        # An element that is never closed swallows the rest of the page, so the tag goes before that element.
         self._decided = True
         return data[:place] + TAG + data[place:]
 

@@ -37,11 +37,11 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class Scan:
-    """The time of each file's last change, in epoch seconds, by its path from the root."""
+    """The time of each last change, in epoch seconds. Files are named by their paths from the root."""
 
     began: float = field(default_factory=time.time)
     files: dict[str, float] = field(default_factory=dict)
-    folders: set[str] = field(default_factory=set)
+    folders: dict[str, float] = field(default_factory=dict)
 
 
 class Reloader:
@@ -79,6 +79,9 @@ class Reloader:
             seen = await watch.wait_next(None)
             # A time in the future comes from another machine, and would make the page reload forever.
             files = [file for file, changed in seen.files.items() if loaded_at < changed <= time.time()]
+            # A file that was deleted, or a folder that was moved into place, shows only in a folder's time.
+            if not files and any(loaded_at < changed <= seen.began for changed in seen.folders.values()):
+                files = [""]
             while True:
                 if files:
                     await notify(files, max(seen.began, *(seen.files.get(file, 0) for file in files)))
@@ -160,7 +163,8 @@ def _watch_and_scan(root: str, stop: threading.Event) -> Iterator[Scan]:
                 if events or moved or not number:
                     yield (scan := _scan(root))
                     # A folder that a build has deleted and created again needs a new watch.
-                    if moved or scan.folders != folders or any(path in folders for _, path in events):
+                    replaced = any(path in folders for _, path in events)
+                    if moved or replaced or scan.folders.keys() != folders.keys():
                         break
         except OSError:  # A build has deleted the folder, or the system has no watch left. Poll instead.
             yield _scan(root)
@@ -175,7 +179,8 @@ def _scan(root: str) -> Scan:
     scan = Scan()
     # A site serves its build output and vendored files too, although Git ignores them.
     for prefix, listing in islice(walk(root, MAX_ENTRIES, with_ignored=True), MAX_FOLDERS):
-        scan.folders.add(listing.path)
+        with suppress(OSError):
+            scan.folders[listing.path] = time_of_change(os.stat(listing.path))
         for entry in listing.files:
             if _is_for_pages(entry.name) and len(scan.files) < MAX_FILES:
                 with suppress(OSError):

@@ -115,7 +115,7 @@ class Cache:
         if (shape := self._shapes.get(rest)) is None:
             self._size += 2 * len(rest) + _OVERHEAD
             codings = request.headers.get(b"accept-encoding", b"")
-            variant = b"%d%d%s" % (request.keep_alive, request.follows_a_link, codings)
+            variant = b"%d%d%d%s" % (request.keep_alive, request.navigates, request.follows_a_link, codings)
             shape = _Shape(variant, request.keep_alive, None if is_loopback(request.host) else request.host)
             if _is_cacheable(rest, request):
                 self._shapes[rest] = shape

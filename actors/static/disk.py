@@ -29,13 +29,16 @@ _SHORTAGES = frozenset({errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS}
 
 
 class File(msgspec.Struct, frozen=True):
-    """An open regular file, with the size, time and version that it had when it was opened."""
+    """An open regular file, with the size and version that it had when it was opened."""
 
     path: str
     descriptor: int
     size: int
-    mtime: int
     version: Version
+
+    def is_older_than(self, other: "File") -> bool:
+        """A file that is restored with its old date has an old mtime, but a new ctime."""
+        return self.version[2] < other.version[2] or self.version[3] < other.version[3]
 
     def read(self, limit: int) -> bytes:
         return read_at(self.descriptor, 0, min(self.size, limit))
@@ -191,7 +194,7 @@ class Lookup:
             return Forbidden("a link that leads out of the site")
         if not paths.is_public_destination(real_path):
             return Forbidden("a link to a hidden file")
-        file = File(path, descriptor, version[1], version[2], version)
+        file = File(path, descriptor, version[1], version)
         if real_path != path:
             self._depend_on_folders(real_path)
         if (real_path != path or may_be_secret(path)) and self._is_secret(file, real_path):

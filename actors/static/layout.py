@@ -5,12 +5,14 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from functools import partial
 from itertools import accumulate, islice
 
 import msgspec
 
 from actors.model.problem import Problem, problem
 from actors.static import paths
+from actors.static.app_shell import is_shell, only_redirects
 from actors.static.disk import File, Folder, Forbidden, Lookup, ValidatorHistory, as_root
 from actors.static.media import UNKNOWN, media_type
 
@@ -21,16 +23,14 @@ HIDDEN = Forbidden("a hidden or reserved name")
 MAX_NAMES = 5000
 # The index page of a single-page app is small, so a larger index page is not examined.
 MAX_APP_SHELL = 32 * 1024
+# A script that is larger than this does more than redirect.
+MAX_REDIRECT_SCRIPT = 4 * 1024
 MAX_SUGGESTED_PAGES = 8
 
 # Opening a folder costs as much as reading this many names.
 _FOLDER_COST = 10
 # Pages such as `404.html` and `50x.html`.
 _STATUS_PAGE = re.compile(r"\d\d[\dx]\.html")
-_INVISIBLE_HTML = re.compile(
-    rb"<!--.*?(?:-->|\Z)|<(script|style|noscript|template|title)\b.*?(?:</\1[^>]*+>?|\Z)|<[^>]*+>?",
-    re.DOTALL | re.IGNORECASE,
-)
 
 
 class OtherSlash(msgspec.Struct, frozen=True):
@@ -104,18 +104,26 @@ def is_single_page_app(lookup: Lookup, index: File) -> bool:
     """Whether a path without a file is a route of the index page, and not a broken link.
 
     A site with a `404.html` and other pages is usually not an app. But an app may have a `404.html` for its
-    hosting service, and a login or offline page. We recognize such an app by its index page.
+    hosting service, and a login or offline page. We recognize such an app by its index page. An index page
+    that only redirects is no app: as a fallback, its relative redirect would never end.
     """
+    html = index.read(MAX_APP_SHELL) if index.size <= MAX_APP_SHELL else b""
+    if only_redirects(html, partial(_short_script, lookup)):
+        return False
     not_found = lookup.find(NOT_FOUND_PAGE)
     if not isinstance(not_found, File):
         return True
-    if index.size <= MAX_APP_SHELL:
-        html = index.read(MAX_APP_SHELL)
-        has_text = _INVISIBLE_HTML.sub(b"", html).removeprefix(b"\xef\xbb\xbf").strip()
-        is_copy = not_found.size == index.size and not_found.read(MAX_APP_SHELL) == html
-        if is_copy or (b"<script" in html.lower() and not has_text):
-            return True
+    if is_shell(html) or (not_found.size == index.size and not_found.read(MAX_APP_SHELL) == html):
+        return True
     return all(page == index.path or _STATUS_PAGE.fullmatch(page) for page in _pages(lookup))
+
+
+def _short_script(lookup: Lookup, url: bytes) -> bytes | None:
+    path = paths.decode(b"/" + url.removeprefix(b"./"))
+    script = lookup.find(path) if path and paths.is_public(path) else None
+    if isinstance(script, File) and script.size <= MAX_REDIRECT_SCRIPT:
+        return script.read(MAX_REDIRECT_SCRIPT)
+    return None
 
 
 def entry_notes(directory: str, entry: str) -> tuple[Problem, ...]:

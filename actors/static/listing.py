@@ -23,6 +23,12 @@ table {{ width: 100%; border-collapse: collapse; font-variant-numeric: tabular-n
 th, td {{ padding: .2rem 0; border-bottom: 1px solid #8884; text-align: left }}
 tr > :first-child {{ width: 100%; white-space: pre-wrap; overflow-wrap: anywhere }}
 tr > * + * {{ padding-left: 1.5rem; text-align: right; white-space: nowrap }}
+@media (max-width: 40rem) {{
+  tr {{ display: flex; flex-wrap: wrap; column-gap: 1rem; padding: .4rem 0; border-bottom: 1px solid #8884 }}
+  tr:first-child, td:empty {{ display: none }}
+  td {{ padding: 0; border: 0 }}
+  td + td {{ font-size: .8rem; opacity: .7 }}
+}}
 </style>
 <h1>{title}</h1>
 <table>

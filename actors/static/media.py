@@ -72,6 +72,9 @@ _TYPES = {
     for extension in extensions.split()
 }
 UNKNOWN = b"application/octet-stream"
+HTML, CSS, PLAIN_TEXT = _TYPES["html"], _TYPES["css"], _TYPES["txt"]
+# A file of these types may be plain text that a browser would download or garble. `.ts` is TypeScript too.
+MAY_BE_TEXT = frozenset({UNKNOWN, *(_TYPES[extension] for extension in ("csv", "md", "ts", "txt", "yaml"))})
 # Codings and the suffixes of their files, with the better compression first.
 CODINGS = ((b"br", ".br"), (b"gzip", ".gz"))
 _BUILD_FILES = (".js", ".mjs", ".css", ".wasm", ".data", ".symbols.json")

@@ -6,8 +6,9 @@ from http import HTTPStatus
 import msgspec
 from msgspec.structs import replace
 
+from actors.static.charsets import DECLARING_TYPES, SAMPLE_BYTES, with_declared_charset
 from actors.static.disk import File, Lookup
-from actors.static.media import CODINGS, compressed_build_file, media_type
+from actors.static.media import CODINGS, HTML, MAY_BE_TEXT, compressed_build_file, media_type
 from actors.static.request import Request, accepts, failed_precondition, format_date, wanted_range
 from actors.static.rule_files import CustomHeaders, with_custom_headers
 
@@ -51,6 +52,15 @@ def content_headers(content_type: bytes, length: int) -> bytes:
     return b"Content-Type: %s\r\nContent-Length: %d\r\n" % (content_type, length)
 
 
+def type_of(file: File) -> bytes:
+    by_name = media_type(file.path)
+    return with_declared_charset(by_name, file.read(SAMPLE_BYTES)) if by_name in DECLARING_TYPES else by_name
+
+
+def html(status: int, page: bytes, headers: bytes = b"", reason: str = "") -> Response:
+    return Response(status, COMMON_HEADERS + headers + content_headers(HTML, len(page)), page, reason=reason)
+
+
 def plain(status: int, text: str, headers: bytes = b"", reason: str = "") -> Response:
     body = text.encode()
     if status == 405:
@@ -68,6 +78,8 @@ def file_response(
 ) -> Response:
     """A 200, 206 or 304 comes with its custom headers. The caller adds them to an error."""
     file, name, coding = source, source.path, b""
+    if media_type(name) in MAY_BE_TEXT:
+        vary = VARY_BY_NAVIGATION
     if compressed := compressed_build_file(name):
         vary = _VARY_BY_LINK
         if not request.follows_a_link:  # A person who follows a link wants the compressed file itself.
@@ -98,7 +110,8 @@ def file_response(
     if coding:
         headers += b"Content-Encoding: %s\r\n" % coding
     headers += b"Last-Modified: %s\r\nAccept-Ranges: bytes\r\n" % format_date(current.modified)
-    headers = with_custom_headers(headers + content_headers(media_type(name), len(span)), custom, True)
+    content_type = type_of(source) if name == source.path else media_type(name)
+    headers = with_custom_headers(headers + content_headers(content_type, len(span)), custom, True)
     return Response(status, headers, b"", file, span, "", current.etag, not_modified)
 
 
@@ -107,7 +120,7 @@ def _smallest_form(request: Request, lookup: Lookup, source: File) -> tuple[File
     if accepted := request.headers.get(b"accept-encoding"):
         for coding, suffix in CODINGS:
             sibling = lookup.sibling(source, suffix)
-            if sibling and sibling.mtime >= source.mtime and accepts(accepted, coding, b"*"):
+            if sibling and not sibling.is_older_than(source) and accepts(accepted, coding, b"*"):
                 return sibling, coding
     return source, b""
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from actors.static import paths
+from actors.static.charsets import SAMPLE_BYTES, plain_text_type
 from actors.static.disk import SECRET, File, Forbidden, Lookup
 from actors.static.layout import (
     HIDDEN,
@@ -17,7 +18,7 @@ from actors.static.layout import (
     other_slash,
 )
 from actors.static.listing import listing
-from actors.static.media import UNKNOWN, media_type
+from actors.static.media import MAY_BE_TEXT, UNKNOWN, media_type
 from actors.static.request import Request
 from actors.static.response import (
     COMMON_HEADERS,
@@ -25,8 +26,10 @@ from actors.static.response import (
     Response,
     content_headers,
     file_response,
+    html,
     plain,
     redirect,
+    type_of,
 )
 from actors.static.rule_files import (
     REWRITES,
@@ -39,6 +42,19 @@ from actors.static.rule_files import (
     with_custom_headers,
     with_query,
 )
+
+# A larger text file is downloaded, because it would freeze the tab.
+MAX_SHOWN_TEXT = 16 * 1024 * 1024
+# A tab gets a page and not plain text, because only a page can reload when a build brings the file back.
+NOT_FOUND_HTML = b"""<!doctype html>
+<html lang="en">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta name="color-scheme" content="light dark">
+<link rel="icon" href="data:,">
+<title>Not found</title>
+<p style="font: 1rem system-ui, sans-serif; margin: 2rem">404: not found</p>
+</html>
+"""
 
 
 def respond(request: Request, lookup: Lookup, layout: Layout, rules: RuleFiles) -> Response:
@@ -76,7 +92,7 @@ class _Router:
                     return self._apply(rule, destination)
         match place:
             case File():
-                return file_response(self.request, self.lookup, place, self.custom)
+                return file_response(self.request, self.lookup, place, self._as_text(place) | self.custom)
             case OtherSlash():
                 return self._redirect_to_other_slash(path)
             case NoIndex(folder):
@@ -94,9 +110,19 @@ class _Router:
     def not_found(self, reason: str = "", page: File | None = None) -> Response:
         found = page or self.lookup.find(NOT_FOUND_PAGE)
         if not isinstance(found, File):
+            if self.request.navigates:
+                return html(404, NOT_FOUND_HTML, VARY_BY_NAVIGATION, reason)
             return plain(404, "not found", VARY_BY_NAVIGATION, reason)
-        headers = COMMON_HEADERS + VARY_BY_NAVIGATION + content_headers(media_type(found.path), found.size)
+        headers = COMMON_HEADERS + VARY_BY_NAVIGATION + content_headers(type_of(found), found.size)
         return Response(404, headers, file=found, span=range(found.size), reason=reason)
+
+    def _as_text(self, file: File) -> CustomHeaders:
+        """A site with listings is there to be read, so its text files open in the tab."""
+        is_wanted = self.request.navigates and media_type(file.path) in MAY_BE_TEXT
+        if not is_wanted or file.size > MAX_SHOWN_TEXT or self.layout.index(self.lookup) is not None:
+            return {}
+        text_type = plain_text_type(file.read(SAMPLE_BYTES))
+        return {b"content-type": b"Content-Type: %s\r\n" % text_type} if text_type else {}
 
     def _redirect_to_other_slash(self, path: str) -> Response:
         return redirect(307, paths.location(other_slash(path), self.request.target))
@@ -131,8 +157,7 @@ class _Router:
             return self.not_found(f"a folder without {self.layout.index_names[0]}")
         if path and not path.endswith("/"):
             return self._redirect_to_other_slash(path)
-        page = listing(path, children, has_parent=bool(folder))
-        return Response(200, COMMON_HEADERS + content_headers(media_type(".html"), len(page)), page)
+        return html(200, listing(path, children, has_parent=bool(folder)))
 
 
 def _as_fallback(response: Response, page: File) -> Response:

@@ -34,8 +34,10 @@ PAGES = [
     b"<html><head><meta name=it's>^</head>",
     b"""<meta http-equiv="Content-Security-Policy" content="default-src &#39;self&#39;">^<p>""",
     b"""<meta content="script-src 'none'" http-equiv="content-security-policy"><p>""",
-    b"<!-- never closed",
-    b"",
+    b"^<!-- never closed",
+    b"<!doctype html>^<title>never closed</titel><p>",
+    b'<html>^<meta name="never closed><p>',
+    b"^",
 ]
 
 
@@ -65,6 +67,12 @@ def test_nothing_but_the_script_is_ever_added_or_lost(pieces):
 )
 def test_a_page_that_it_would_harm_is_left_alone(page):
     assert injected(page) == page
+
+
+@pytest.mark.parametrize("opening", [b"<title>", b"<!--"])
+def test_a_long_page_gets_the_script_before_an_element_that_is_never_closed(opening):
+    rest = opening + b"a" * 20_000
+    assert injected(b"<!doctype html>", rest, b"b") == b"<!doctype html>" + TAG + rest + b"b"
 
 
 @pytest.mark.parametrize(

@@ -85,6 +85,34 @@ def test_an_app_keeps_its_fall_back_and_the_log_names_the_path(site, files):
     assert site.failures() == ("200 GET /cart/7 (no such file; fell back to index.html) ×2",)
 
 
+@pytest.mark.parametrize(
+    ("index", "status"),
+    [
+        (b"<script>location.replace(navigator.language + '/')</script>", 404),
+        (
+            b"<script src=//stats.test/a.js></script><script>window.location = 'en/'</script><a href=en/>Go",
+            404,
+        ),
+        (b'<script src="./redirect.js?v=1"></script>', 404),
+        (b'<meta http-equiv="refresh" content="0; URL=en/">', 404),
+        (b"<script>if (old) location.href = '/old'</script><div id=app></div>", 200),
+        (b"<script>if (old) location.href = '/old'</script><app-root></app-root>", 200),
+        (b'<meta http-equiv="refresh" content="1800; url=/logout">' + SHELL, 200),
+        (b"<script src=redirect.js></script><script src=/bundle.js></script>", 200),
+        (b"<script>if (location.pathname === '/') start()</script>", 200),
+        (b'<noscript><meta http-equiv="refresh" content="0; url=plain/"></noscript>' + SHELL, 200),
+    ],
+    ids=range(10),
+)
+def test_an_index_that_only_redirects_is_no_app(site, index, status):
+    site.write("index.html", index)
+    site.write("redirect.js", b"location.href = 'en/'")
+    site.write("bundle.js", b"render();" * 1000)
+    assert site.get("/en/gone", accept=NAVIGATION).status == status
+    site.write_named("404.html", "en/index.html")
+    assert site.get("/en/gone", accept=NAVIGATION).status == status
+
+
 def test_what_a_site_logs_is_no_fault_to_check(world, client):
     (world.project / "_redirects").write_text("/api/* https://example.com/:splat 200\nTypeError: x\n")
     client.serve("register", kind="static", name="app")
@@ -176,6 +204,27 @@ def test_a_site_without_an_index_lists_its_folders_with_names_as_text(site):
     inner = site.get("/z%3Cb%3E/")
     assert list(links(inner)) == ["../", "a.txt"]
     assert b"<b>" not in inner.body
+
+
+def test_only_a_navigation_in_a_site_with_listings_gets_a_text_file_as_plain_text(site):
+    files = {
+        "a.csv": ("名,1".encode(), "text/plain; charset=utf-8"),
+        "excel.csv": ("名,1".encode("gbk"), "text/plain"),
+        "powershell.out": ("done".encode("utf-16"), "text/plain"),
+        "Makefile": (b"", "text/plain; charset=utf-8"),
+        "model.pt": (b"PK\3\4\0", "application/octet-stream"),
+        "video.ts": (b"G@\0\x10", "video/mp2t"),
+    }
+    for name, (content, _) in files.items():
+        site.write(name, content)
+    assert site.get("/a.csv", accept=NAVIGATION).headers["content-type"] == "text/csv; charset=utf-8"
+    (site.root / "index.html").unlink()
+    for name, expected in files.items():
+        reply = site.get(f"/{name}", accept=NAVIGATION)
+        assert (reply.body, reply.headers["content-type"]) == expected
+    shown, fetched = (site.get("/a.csv", accept=accept).headers for accept in (NAVIGATION, "*/*"))
+    assert fetched["content-type"] == "text/csv; charset=utf-8"
+    assert fetched["etag"] != shown["etag"] and fetched["vary"] == shown["vary"] == "Accept, Accept-Encoding"
 
 
 def test_a_listed_folder_opens_although_a_page_has_its_name(site):

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import shutil
 import unicodedata
 from urllib.parse import quote
 
@@ -34,6 +35,31 @@ def test_web_files_have_their_types_and_may_not_be_sniffed(site):
     for name, expected in types.items():
         headers = site.get(f"/{name}").headers
         assert (headers["content-type"], headers["x-content-type-options"]) == (expected, "nosniff")
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "charset"),
+    [
+        ("a.html", b"<META CHARSET='GBK'/>", "gbk"),
+        ("a.html", b'<meta content="text/html; charset=big5" http-equiv="Content-Type">', "big5"),
+        ("a.html", b"<link href='%b'><meta charset=gbk>" % (b"a" * 2000), "gbk"),
+        ("a.html", b'<?xml version="1.0" encoding="Shift_JIS"?><html>', "shift_jis"),
+        ("a.html", b"<meta charset=utf-8><meta charset=gbk>", "utf-8"),
+        ("a.html", b"<!-- <meta charset=gbk> --><script>'<meta charset=gbk>'</script>", "utf-8"),
+        ("a.html", b'<meta name=description content="why charset=gbk fails">', "utf-8"),
+        ("a.html", b"<meta charset=utf-16>", "utf-8"),
+        ("a.html", b'<meta charset="gbk\r\nSet-Cookie: a=b">', "gbk"),
+        ("a.css", b'@charset "windows-1252";', "windows-1252"),
+        ("a.css", b"p { color: red }", "utf-8"),
+    ],
+    ids=range(11),
+)
+def test_a_files_own_character_set_wins(site, name, content, charset):
+    site.write(name, content)
+    site.write(f"{name}.gz", gzip.compress(content))
+    for coding in (None, "gzip"):
+        content_type = site.get(f"/{name}", accept_encoding=coding).headers["content-type"]
+        assert content_type == f"text/{name[2:]}; charset={charset}"
 
 
 def test_a_name_is_decoded_exactly_once(site):
@@ -143,6 +169,15 @@ def test_a_sibling_is_dropped_as_soon_as_its_source_is_newer(site):
     assert site.get("/app.js", accept_encoding="br").body == b"brotli"
     source.write_bytes(b"new")
     assert site.get("/app.js", accept_encoding="br").body == b"new"
+
+
+def test_a_sibling_is_dropped_when_its_source_is_restored_with_an_old_date(site):
+    os.utime(backup := site.write("backup.js", b"restored"), (1000, 1000))
+    source = site.write("app.js", b"built")
+    site.write("app.js.gz", b"packed")
+    assert site.get("/app.js", accept_encoding="gzip").body == b"packed"
+    shutil.copy2(backup, source)
+    assert site.get("/app.js", accept_encoding="gzip").body == b"restored"
 
 
 def test_secrets_and_whatever_is_outside_the_root_are_not_found(site, tmp_path):

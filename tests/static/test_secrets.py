@@ -4,6 +4,7 @@ import gzip
 import re
 from urllib.parse import unquote
 
+from actors.static.routing import NOT_FOUND_HTML
 from tests.static.direct import settle
 from tests.static.wire import NAVIGATION
 
@@ -77,7 +78,7 @@ def test_no_spelling_link_or_rule_leads_to_a_secret(site):
         *("/config", "/lost", "/to/prod.env", "/to/notes.md", "/notes.md", "/a.png"),
     ):
         reply = site.get(target, accept=NAVIGATION, range="bytes=0-")
-        assert (target, reply.status, reply.body) == (target, 404, b"not found")
+        assert (target, reply.status, reply.body) == (target, 404, NOT_FOUND_HTML)
     assert site.get("/app.js", accept_encoding="gzip").body == b"app"
     assert site.open_another(site.root / "tls", entry="server.pem")("/").status == 404
     assert site.failures()[0] == "404 GET /prod.env (a dotenv file or a private key)"

@@ -1,6 +1,8 @@
 // For a static site: reload when its files change, and swap style sheets in place.
 (() => {
   const RECONNECT_MS = 1000;
+  // A tab keeps showing a page that has gone for this long, because a build may bring the page back.
+  const MISSING_MS = 10_000;
 
   // The page may replace these globals with mocks.
   const fetch = window.fetch.bind(window);
@@ -8,6 +10,7 @@
 
   let refusals = 0;
   let since = performance.timeOrigin;
+  let missing;
   let applied = Promise.resolve();
 
   // This request does not start the site, and does not fail with an error in the console.
@@ -27,8 +30,8 @@
   };
 
   const apply = async (files) => {
-    const links = [...document.querySelectorAll("link[rel~=stylesheet][href]")].filter(
-      (link) => new URL(link.href).origin === location.origin,
+    const links = [...document.querySelectorAll("link[rel~=stylesheet][href]")].filter((link) =>
+      String(link.href).startsWith(`${location.origin}/`),
     );
     const isLinked = (file) =>
       links.some((link) => new URL(link.href).pathname.endsWith(`/${encodeURI(file)}`));
@@ -38,10 +41,14 @@
       links.forEach(swap);
       return;
     }
-    // During a build the page may be missing. A plain-text 404 has no script, so it would never reload.
     const asForAPage = { method: "HEAD", cache: "no-store", headers: { Accept: "text/html" } };
     const page = await fetch(location.href, asForAPage).catch(() => null);
-    if (page?.headers.get("content-type")?.startsWith("text/html")) location.reload();
+    // Anything but HTML has no script, so it would never reload again.
+    if (!page?.headers.get("content-type")?.startsWith("text/html")) return;
+    const showsAnError = performance.getEntriesByType("navigation")[0]?.responseStatus >= 400;
+    clearTimeout(missing);
+    if (page.ok || showsAnError) location.reload();
+    else missing = setTimeout(() => location.reload(), MISSING_MS);
   };
 
   // We use a WebSocket, because all tabs of a site share only six HTTP connections.
