@@ -68,6 +68,10 @@ class Settings(msgspec.Struct, frozen=True, dict=True):
         return self.state / "owners"
 
     @cached_property
+    def expectation_dir(self) -> Path:
+        return self.state / "expected-ports"
+
+    @cached_property
     def proxy_dir(self) -> Path:
         return self.state / "proxy"
 

@@ -6,7 +6,7 @@ A request about a service that another nursery owns is passed on to that nursery
 import logging
 from contextlib import suppress
 from functools import partial
-from typing import assert_never
+from typing import assert_never, cast
 
 from msgspec.structs import replace
 
@@ -35,7 +35,7 @@ from actors.fleet.messages import (
 )
 from actors.fleet.remote import PEER_TIMEOUT, RemoteServices
 from actors.fleet.roster import Roster
-from actors.fleet.starting import Starter
+from actors.fleet.starting import Starter, neighbours
 from actors.fleet.views import Listing, Service, view
 from actors.model.spec import Row
 from actors.model.state import Phase
@@ -47,9 +47,21 @@ from actors.registry.actor import Delete, Outcome, Put, PutAll, RegistryMessage
 from actors.registry.projects import project_at
 from actors.registry.snapshot import Snapshot
 from actors.runtime.errors import NoAnswer, Refusal
-from actors.runtime.mailbox import LONG_TIMEOUT, Mailbox
+from actors.runtime.mailbox import LONG_TIMEOUT, Mailbox, Request
 from actors.runtime.supervision import background, supervise
-from actors.service.messages import Disown, FromBrowser, Halt, Launch, Logged, Prerequisites, ReadLog, Retire
+from actors.service.messages import (
+    Disown,
+    FindNeighbours,
+    FromBrowser,
+    Halt,
+    Launch,
+    Logged,
+    Prerequisites,
+    ReadLog,
+    Renew,
+    Retire,
+    ToFleet,
+)
 from actors.service.runs import Facilities
 
 # A hand edit causes no event, so while a subscriber waits, the registry is read this often.
@@ -68,10 +80,11 @@ async def fleet(
 ) -> None:
     """Cancelling this stops all services at once."""
 
-    async def handle_for_service(request: Prerequisites | Retire) -> object:
-        return await (
-            inbox.tell(request) if isinstance(request, Retire) else inbox.ask(request, within=LONG_TIMEOUT)
-        )
+    async def handle_for_service(request: ToFleet) -> object:
+        if isinstance(request, Retire):
+            await inbox.tell(request)
+            return None
+        return await inbox.ask(cast(Request[object], request), within=LONG_TIMEOUT)
 
     async with background() as services:
         roster = Roster(registry, facilities, services)
@@ -156,6 +169,11 @@ class _Fleet:
                 return None
             case Prerequisites():
                 return await self._starter.start_prerequisites(message)
+            case FindNeighbours(key):
+                return neighbours(self._roster.snapshot, self._roster.snapshot.find(key))
+            case Renew():
+                await self._starter.renew(message)
+                return None
             case NextEvents(cursor, logs_of):
                 await self.read()
                 return await self._events.wait_after(

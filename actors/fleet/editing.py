@@ -203,7 +203,7 @@ def _references(snapshot: Snapshot, row: Row, variable: str) -> set[tuple[str, s
 
 async def _port_advice(row: Row, service: Service | None) -> tuple[Problem, ...]:
     """Advice for a command that does not listen on its port, or whose flags npm may have kept for itself."""
-    on_its_port = service and service.answering and urlsplit(service.url).port == row.port
+    on_its_port = service and service.answering and urlsplit(service.url).port in (row.port, row.usual_port)
     if row.kind == "static" or row.ready == "exit" or (on_its_port and not re.search(r"npm.* -", row.cmd)):
         return ()
     from actors.project.ports import port_advice  # The table of frameworks is large, and rarely needed.

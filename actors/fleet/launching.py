@@ -75,7 +75,7 @@ class ProjectLaunch:
                 continue
             startable.append(row)
             # Restart in order and before any start, so that no service depends on one with outdated settings.
-            await self._restart_if_edited(row, services[row.id], replace(start, key=row.id, wait=0))
+            await self._restart_if_due(row, services[row.id], replace(start, key=row.id, wait=0))
         async with trio.open_nursery() as starts:
             for row in startable:
                 starts.start_soon(self._start, replace(start, key=row.id))
@@ -112,13 +112,18 @@ class ProjectLaunch:
                 blocked.add(row.id)
         return blocked
 
-    async def _restart_if_edited(self, row: Row, service: Service, start: Start) -> None:
+    async def _restart_if_due(self, row: Row, service: Service, start: Start) -> None:
         before = self._changes[row.id].before
         is_edited = service.outdated or (before is not None and not row.runs_like(before))
         if is_edited and (service.alive or service.phase == DONE):
             self._notes[row.id].append(problem("restarted"))
             with suppress(Refusal):  # The start that follows reports the same refusal.
                 await restart_edited(self._backend, row, before, start)
+        elif service.silent and service.error:
+            # A reloader waits for an edit, but the cure may have been another one, such as an install.
+            self._notes[row.id].append(problem("tried-again"))
+            with suppress(Refusal):
+                await self._backend.start(replace(start, restart=True))
         elif service.alive and (file := await in_thread(_changed_file, service)):
             # This is only a note: a command that writes the file itself would be restarted by every call.
             self._notes[row.id].append(problem("file-changed", file=file))

@@ -13,7 +13,7 @@ from actors.model.state import State
 from actors.runtime.events import Batch
 from actors.runtime.mailbox import Request
 from actors.sandbox.callers import Trigger
-from actors.service.messages import Prerequisites, Retire, ServiceEvent
+from actors.service.messages import ServiceEvent, ToFleet
 
 DEFAULT_WAIT = 15.0
 MAX_WAIT = 600
@@ -178,8 +178,7 @@ FleetMessage = (
     | FindMentions
     | Locate
     | Report
-    | Prerequisites
-    | Retire
+    | ToFleet
     | NextEvents
     | Owned
     | Cede

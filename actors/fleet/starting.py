@@ -20,6 +20,7 @@ from actors.peers.discovery import Peer, live_peers
 from actors.peers.wire import ask_peer, ask_with_proof
 from actors.registry.actor import Put
 from actors.registry.rows import port_variable
+from actors.registry.snapshot import Snapshot
 from actors.runtime.clock import epoch_ms
 from actors.runtime.errors import NoAnswer, Refusal
 from actors.runtime.mailbox import LONG_TIMEOUT
@@ -27,7 +28,7 @@ from actors.sandbox.callers import Trigger, limit_for_automatic_start, limit_for
 from actors.sandbox.writable import has_had_sessions
 from actors.service.environment import ports_named
 from actors.service.logs.folding import folded
-from actors.service.messages import Launch, Prerequisites, ReadLog, Settle
+from actors.service.messages import Launch, Neighbours, Prerequisites, ReadLog, Renew, Settle
 from actors.service.runs import Facilities
 
 # Enough for a stack trace, and few enough for a model's context.
@@ -41,6 +42,20 @@ RELOADER_TIMEOUT = 1.5
 WORKER_TIMEOUT = 10.0
 
 Views = Callable[..., Awaitable[tuple[Service, ...]]]
+
+
+def neighbours(snapshot: Snapshot, row: Row) -> Neighbours:
+    found_with = snapshot.found_with(row)
+    usual = {other.name for other in snapshot.rows.values() if other.usual_port}
+    named = snapshot.with_names(row, lambda name: name in usual or name in found_with)
+    # A row that `dev` has not found does not say what it calls. With a usual port, it may call any service.
+    calls = (*row.after, *(row.found.calls if row.found else named if row.usual_port else ()))
+    variables = ports_named(row.cmd, *row.env.values())
+    called = {other.id for name, other in named.items() if name in calls or port_variable(name) in variables}
+    ids = {row.id, *(other.id for other in named.values())}
+    rows = tuple(other for other in snapshot.valid_rows() if other.id in ids)
+    movable = (other for other in rows if other.usual_port and other.port and other.id != row.id)
+    return Neighbours(rows, tuple(other for other in movable if other.id in called))
 
 
 class Starter:
@@ -113,6 +128,11 @@ class Starter:
             services.update(zip(others, await self._views(*others.values()), strict=True))
         ports = {name: urlsplit(service.url).port or service.port for name, service in services.items()}
         return {port_variable(name): port for name, port in ports.items() if port}
+
+    async def renew(self, request: Renew) -> None:
+        [service] = await self._views((await self._roster.read()).find(request.key))
+        if service.phase in (Phase.STARTING, Phase.RUNNING) and service.ready != "exit":
+            await self.start(Start(service.id, 0, restart=True, limit=request.limit))
 
     async def _limit_for(self, row: Row, trigger: Trigger) -> Policy | None:
         if trigger == "token":

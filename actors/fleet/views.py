@@ -151,7 +151,8 @@ def view(
     proxy_port: int = 0,
 ) -> Service:
     vitals = state.vitals or Vitals()
-    address = vitals.address or Address("127.0.0.1" if row.kind == "static" else "localhost", row.port)
+    host = "127.0.0.1" if row.kind == "static" else "localhost"
+    address = vitals.address or Address(host, vitals.port or row.port)
     path = row.path or address.path
     published = [route.url + path for route in routes if route.port == address.port]
     should_listen = not row.ready or row.ready.startswith("http:")

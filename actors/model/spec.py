@@ -28,6 +28,8 @@ class Usage(NamedTuple):
     in_file: bool = True
     # What `--help` calls its value.
     metavar: str | None = None
+    # Whether `register`, the command line and the panel's form have it.
+    in_call: bool = True
 
 
 COMMAND: dict[str, Any] = {"restarts": ("spawned",), "only": "spawned"}
@@ -53,6 +55,8 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
             "port (default), http:/path, log:TEXT or start (workers), exit (tasks)", **COMMAND, metavar="WHEN"
         ),
     ] = ""
+    # Where the project's files expect the service, or 0. It runs there while that port is free.
+    usual_port: Annotated[int, Usage("", BOTH, in_call=False)] = 0
     auto_start: Annotated[bool, Usage("Start with the host", in_file=False)] = False
     keep_alive: Annotated[bool, Usage("Restart after a crash")] = False
     on_demand: Annotated[bool, Usage("Run only while its URL is in use")] = False
@@ -80,21 +84,26 @@ def _declared_fields() -> Iterable[Field]:
 
 FIELDS = {field.name: field for field in _declared_fields()}
 FILE_FIELDS = tuple(field for field in FIELDS.values() if field.usage.in_file)
+CALL_FIELDS = tuple(field for field in FIELDS.values() if field.usage.in_call)
 
 
-def optional_fields(name: str, base: type = msgspec.Struct) -> Any:
-    """A Struct that adds each field of `Spec` to `base`, with None for a field that is not given."""
+def optional_fields(name: str, fields: Iterable[Field], base: type = msgspec.Struct) -> Any:
+    """A Struct that adds these fields of `Spec` to `base`, with None for a field that is not given."""
 
     def optional(field: Field) -> tuple[str, Any, None]:
         # A variable that is None is deleted.
         given = dict[str, str | None] if field.type == dict[str, str] else field.type
         return field.name, Annotated[given | None, msgspec.Meta(description=field.usage.help)], None
 
-    fields = map(optional, FIELDS.values())
-    return msgspec.defstruct(name, fields, bases=(base,), frozen=True, kw_only=True, rename="camel")
+    return msgspec.defstruct(
+        name, map(optional, fields), bases=(base,), frozen=True, kw_only=True, rename="camel"
+    )
 
 
-class Patch(optional_fields("OptionalSpec"), frozen=True, kw_only=True, omit_defaults=True):  # type: ignore[call-arg, misc]
+_OptionalSpec: Any = optional_fields("OptionalSpec", FIELDS.values())
+
+
+class Patch(_OptionalSpec, frozen=True, kw_only=True, omit_defaults=True):  # type: ignore[call-arg, misc]
     """What a caller says about a service. The row keeps every field that is None here."""
 
     session_id: str | None = None
@@ -113,6 +122,8 @@ class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
     # The port and the label that the row was assigned, if they are known.
     port: int = 0
     subdomain: str = ""
+    # The services whose usual ports it must know, by their names in the project's files.
+    calls: tuple[str, ...] = ()
 
     def is_same(self, other: "Origin | None") -> bool:
         return other is not None and (self.root, self.fields.name) == (other.root, other.fields.name)

@@ -47,6 +47,8 @@ class Vitals(msgspec.Struct, frozen=True):
     notes: tuple[Problem, ...] = ()
     # The last error that the command has printed, if it should answer and does not.
     trouble: str | None = None
+    # The port that the run was given: its usual port, or its assigned port.
+    port: int = 0
 
 
 class State(msgspec.Struct, frozen=True):

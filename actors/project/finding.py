@@ -8,8 +8,9 @@ from actors.model.problem import Problem, problem
 from actors.project import launch_json, nursery_toml, procfile
 from actors.project.detection.apps import detect, folders_to_search, tidy_name
 from actors.project.folder import Folder, Survey, first_few
-from actors.project.found import Found, FoundService, SeveralFound, tool_call, with_back_ends_first
+from actors.project.found import Found, FoundService, SeveralFound, tool_call
 from actors.project.packages import MANIFEST, Package
+from actors.project.usual_ports import with_usual_ports
 from actors.runtime.errors import Refusal
 
 _PAGE = "index.html"
@@ -60,14 +61,15 @@ def find_services(directory: Path) -> Found:
     if not os.path.isdir(directory):
         raise Refusal("project-missing", dir=directory)
     survey = Survey(directory)
-    services = _declared(survey.top) or _undeclared(survey)
+    services = with_usual_ports(survey, _declared(survey.top) or _undeclared(survey))
     return Found(tuple(services), tuple(survey.notes))
 
 
 def _declared(top: Folder) -> list[FoundService]:
-    if top.has(nursery_toml.FILE):
+    # In `dev --print > nursery.toml`, the shell has made the empty file before the search begins.
+    if top.has(nursery_toml.FILE) and top.read(nursery_toml.FILE):
         return nursery_toml.read(top)
-    services = with_back_ends_first(top.survey, launch_json.read(top)) if top.has(launch_json.FILE) else []
+    services = launch_json.read(top) if top.has(launch_json.FILE) else []
     return services or _from_procfile(top, "Procfile.dev")
 
 
@@ -91,7 +93,7 @@ def _undeclared(survey: Survey) -> list[FoundService]:
 
 
 def _from_procfile(top: Folder, file: str) -> list[FoundService]:
-    return with_back_ends_first(top.survey, procfile.read(top, file)) if top.has(file) else []
+    return procfile.read(top, file) if top.has(file) else []
 
 
 def _static_site(top: Folder, folders: list[Folder]) -> FoundService:

@@ -4,35 +4,26 @@ import json
 import os
 import re
 from collections.abc import Collection, Sequence
-from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from actors.model.problem import Problem, problem
 from actors.model.spec import Spec
-from actors.project.commands import Run, follow
-from actors.project.folder import UNPRINTABLE, Folder, Survey, first_few
+from actors.project.commands import follow
+from actors.project.folder import UNPRINTABLE, Folder, first_few
 from actors.project.formats import InvalidField
-from actors.project.packages import MANIFEST, Package
+from actors.project.packages import Package
 from actors.project.ports import (
-    config_of,
     on_assigned_port,
     own_port,
-    uses_assigned_port,
     why_not_on_assigned_port,
 )
-from actors.registry.rows import MAX_NAME, port_variable
+from actors.registry.rows import MAX_NAME
 from actors.runtime.errors import Refusal
 
 # A project with more services is a collection of examples, and would use a third of the default port range.
 MAX_SERVICES = 20
-
-# Where a front end names the address of its back end.
-_CONFIGURED_TOOLS = ("vite", "next", "nuxt", "astro", "webpack", "vue")
-_PROXY_SCRIPTS = ("src/setupProxy.js", "proxy.conf.js", "proxy.conf.mjs")
-_SETTINGS_FILES = (MANIFEST, "proxy.conf.json", ".env", ".env.local", ".env.development")
 
 # A project's file may write a variable's value as a number or a boolean.
 Variables = dict[str, str | int | float | bool]
@@ -46,8 +37,12 @@ class FoundService(Spec, frozen=True, kw_only=True):
     declared: bool = False
     # The command that installs its dependencies, if they are certainly missing.
     install: str | None = None
-    # Where it listens when it is started outside the nursery, if that is known.
+    # Where it listens when it is started outside the nursery, if that is known. 0 rules out a usual port.
     own_port: int | None = None
+    # The first file and line that name its `usual_port`.
+    named_in: str = ""
+    # The services whose usual ports it must know, because its files name them.
+    calls: tuple[str, ...] = ()
 
 
 class Found(msgspec.Struct, frozen=True):
@@ -91,46 +86,6 @@ def as_server(name: str, folder: Folder, cmd: str, **fields: Any) -> FoundServic
     fields["env"] = dict(needed) | fields.get("env", {})
     fields["own_port"] = fields.get("own_port") or own_port(follow(folder, cmd).main())
     return as_written(name, folder, with_port, **fields)
-
-
-def with_back_ends_first(survey: Survey, services: list[FoundService]) -> list[FoundService]:
-    """A front end whose config reads PORT_<NAME> starts after that service. A fixed number gets a note."""
-    runs = {service.name: follow(survey.folder(service.dir), service.cmd) for service in services}
-    after = {service.name: service.after for service in services}
-    for client in services:
-        run = runs[client.name]
-        folder = run.main().folder
-        is_front_end = client.ready == "port" and folder.has(MANIFEST)
-        configs = _config_scripts(folder) if is_front_end else []
-        settings = [*configs, *_SETTINGS_FILES] if is_front_end and run.main().framework else []
-        for other in (service for service in services if service.ready == "port" and service is not client):
-            variable = port_variable(other.name)
-            if _first_file_with(folder, configs, rf"\b{variable}\b"):
-                after[client.name] += (other.name,)
-            elif other.own_port != client.own_port and _has_moved(other, runs[other.name]):
-                address = rf"(?:localhost|127\.0\.0\.1|tcp):{other.own_port}\b"
-                fields: dict[str, Any] = {"port": other.own_port, "other": other.name, "variable": variable}
-                if file := _first_file_with(folder, settings, address):
-                    survey.note(problem("old-port-in-file", file=folder.relative(file), **fields))
-                elif any(re.search(address, program.text) for program in run.programs()):
-                    survey.note(problem("old-port-in-command", name=client.name, **fields))
-    try:
-        TopologicalSorter(after).prepare()
-    except CycleError:
-        return services
-    return [replace(service, after=after[service.name]) for service in services]
-
-
-def _config_scripts(folder: Folder) -> list[str]:
-    return [*filter(None, (config_of(folder, tool) for tool in _CONFIGURED_TOOLS)), *_PROXY_SCRIPTS]
-
-
-def _has_moved(service: FoundService, run: Run) -> bool:
-    return bool(service.own_port) and "PORT" not in service.env and uses_assigned_port(run.main())
-
-
-def _first_file_with(folder: Folder, files: list[str], pattern: str) -> str | None:
-    return next((file for file in files if re.search(pattern, folder.head(file))), None)
 
 
 # The checks for a declared service. They run first, so that a file is registered whole or not at all.

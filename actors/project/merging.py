@@ -66,7 +66,7 @@ def edited_keys(row: Row, ports: range) -> list[str]:
 def origin_of(service: FoundService, root: str) -> Origin:
     values = {field.name: getattr(service, field.name) for field in FILE_FIELDS}
     values["ready"] = "" if service.ready == "port" else service.ready
-    return Origin(root, service.origin, Patch(**values))
+    return Origin(root, service.origin, Patch(**values), calls=service.calls)
 
 
 def _assigned(row: Row, ports: range) -> tuple[int, str]:
@@ -151,7 +151,7 @@ def _row_wins(field: Field, row: Row, service: FoundService, origin: Origin, now
     if row.found is None:
         if field.name in ("kind", "dir", "cmd"):
             return not (service.declared or row.id in now.failed)
-        return not (service.declared and found != field.default)
+        return not ((service.declared or not field.usage.in_call) and found != field.default)
     last = _last_found(row, field)
     return bool(found == last if service.declared else getattr(row, field.name) != last)
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import tomli_w
+from msgspec.structs import replace
 
 from actors.model.problem import problem
 from actors.model.spec import FIELDS, FILE_FIELDS, Field, intended_key
@@ -84,6 +85,8 @@ def _service(top: Folder, name: str, table: Any) -> FoundService:
         raise InvalidField("toml-ready-invalid", key="ready")
     if path and (not path.startswith("/") or ".." in path):
         raise InvalidField("toml-path-invalid", key="path")
+    if not 0 <= values.get("usual_port", 0) <= 65535:
+        raise InvalidField("usual-port-invalid", key="usualPort")
     if values.get("kind") == "static":
         if unused := [
             field.key for field in fields if field.usage.only == "spawned" and table[field.key] != ""
@@ -94,7 +97,8 @@ def _service(top: Folder, name: str, table: Any) -> FoundService:
         raise InvalidField("toml-needs-cmd")
     if ready != "exit" and (advice := advice_in(folder, cmd, values.get("env", {}))):
         top.survey.note(problem("about", name=name, detail=advice))
-    return as_written(name, folder, cmd, origin=FILE, declared=True, **values)
+    service = as_written(name, folder, cmd, origin=FILE, declared=True, **values)
+    return replace(service, own_port=values.get("usual_port", service.own_port))
 
 
 def _field_for(key: str) -> Field:
@@ -133,8 +137,9 @@ def as_toml(found: Found, directory: Path | str) -> str:
         }
         if "dir" in table:
             table["dir"] = survey.folder(service.dir).relative()
+        if service.own_port == 0:
+            table["usualPort"] = 0
+        comment = f"From {service.origin}" + (service.named_in and f"; {service.named_in} names its port")
         # `repr` escapes what would end the comment.
-        tables.append(
-            f"# From {repr(service.origin)[1:-1]}\n{tomli_w.dumps({'services': {service.name: table}})}"
-        )
+        tables.append(f"# {repr(comment)[1:-1]}\n{tomli_w.dumps({'services': {service.name: table}})}")
     return "\n".join(tables)

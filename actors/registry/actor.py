@@ -182,12 +182,13 @@ class _Registry:
         return Document(document.with_row(row, *rewritten)), row
 
     async def _lease(self, snapshot: Snapshot) -> int:
+        held = _held_ports(snapshot) | {row.usual_port for row in snapshot.rows.values()}
         try:
-            return await self._ports.ask(Lease(_held_ports(snapshot)))
+            return await self._ports.ask(Lease(held))
         except Refusal:
             # Only now take the ports of rows whose folder is gone, because an unmounted disk looks the same.
             spare = {row.port for row in snapshot.valid_rows() if is_folder_gone(row)}
-            return await self._ports.ask(Lease(_held_ports(snapshot) - spare))
+            return await self._ports.ask(Lease(held - spare))
 
     async def _watch_absence(self) -> None:
         """Keep checking a missing file, or two saves seconds apart could look like one long absence."""

@@ -109,6 +109,8 @@ def check_well_formed(row: Row) -> None:
         msgspec.json.encode(row)
     except UnicodeEncodeError as error:
         raise Refusal("invalid-unicode", text=ascii(error.object)) from None
+    if not 0 <= row.usual_port <= 65535:
+        raise Refusal("usual-port-invalid", key="usualPort")
     if row.path and not row.path.startswith("/"):
         raise Refusal("path-relative")
     if ".." in row.path:

@@ -55,7 +55,7 @@ class Snapshot(msgspec.Struct, frozen=True):
 
     def prerequisite(self, row: Row, name: str) -> Row | None:
         """Find what `name` in a row's `after` refers to: a service of the row's project, or else an id."""
-        if found := self._found_with(row).get(name):
+        if found := self.found_with(row).get(name):
             return found
         own = _existing_first([other for other in self._named(name) if share_a_project(row, other)])
         # If the project has several rows with this name, choose the row whose folder is nearest.
@@ -66,7 +66,7 @@ class Snapshot(msgspec.Struct, frozen=True):
     def foreign_name(self, row: Row, name: str) -> Problem | None:
         """The advice for a name in a row's `after` that only other projects have."""
         named = self._named(name)
-        if not named or name in self.rows or name in self._found_with(row):
+        if not named or name in self.rows or name in self.found_with(row):
             return None
         if any(share_a_project(row, other) for other in named):
             return None
@@ -105,9 +105,9 @@ class Snapshot(msgspec.Struct, frozen=True):
             with suppress(Refusal):
                 if (other := self.prerequisite(row, name)) and share_a_project(row, other):
                     found[name] = other
-        return found | {name: other for name, other in self._found_with(row).items() if is_wanted(name)}
+        return found | {name: other for name, other in self.found_with(row).items() if is_wanted(name)}
 
-    def _found_with(self, row: Row) -> dict[str, Row]:
+    def found_with(self, row: Row) -> dict[str, Row]:
         """The rows that `dev` found with this row, by their names in the project's files."""
         return {
             other.found.fields.name: other

@@ -102,11 +102,31 @@ class Prerequisites(Request[dict[str, int]], frozen=True):
     since: int = 0
 
 
+class Neighbours(msgspec.Struct, frozen=True):
+    """The rows that share a row's files, and those rows with a usual port whose ports the row must know."""
+
+    all: tuple[Row, ...] = ()
+    called: tuple[Row, ...] = ()
+
+
+class FindNeighbours(Request[Neighbours], frozen=True):
+    key: str
+
+
+class Renew(Request[None], frozen=True):
+    """Restart a service, if it is alive, because a service that it calls has changed its port."""
+
+    key: str
+    limit: Policy | None = None
+
+
 class Retire(Message, frozen=True):
     """Stop an idle `onDemand` service, unless a running service depends on it."""
 
     service_id: str
 
+
+ToFleet = Prerequisites | FindNeighbours | Renew | Retire
 
 # From a service to the proxy.
 

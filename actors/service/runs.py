@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import trio
 from msgspec.structs import replace
@@ -21,7 +22,7 @@ from actors.process.shell import shell_command
 from actors.process.tree import Command, Containment, Tree
 from actors.registry.ports import CheckFree, PortMessage
 from actors.registry.projects import is_project_gone, project_of, project_root
-from actors.registry.rows import check_runnable
+from actors.registry.rows import check_runnable, port_variable
 from actors.registry.subdomains import named_origin
 from actors.runtime.errors import ActorCrashed, NoAnswer, Refusal
 from actors.runtime.events import Stream
@@ -47,18 +48,24 @@ from actors.service.logs.traces import RELOADER, last_error, without_prefix
 from actors.service.messages import (
     Drain,
     Ended,
+    FindNeighbours,
+    Neighbours,
     Prerequisites,
-    Retire,
+    Renew,
     RunReady,
     RunStuck,
     ServiceEvent,
     ServiceMessage,
+    ToFleet,
     Unused,
 )
 from actors.service.notices import NoticeMessage
 from actors.service.readiness import Readiness
 from actors.settings import Settings
 from actors.static.messages import CloseSite, NextFailures, OpenSite, StaticMessage
+
+if TYPE_CHECKING:
+    from actors.service.port_choice import Choice
 
 # A reloader that has been silent for this long after an error is not going to try again by itself.
 STUCK_AFTER = 2.0
@@ -81,7 +88,7 @@ class Facilities:
     nursery_id: str
     containment: Containment
     # The fleet reads this.
-    requests: Mailbox[Prerequisites | Retire]
+    requests: Mailbox[ToFleet]
     login: Mailbox[LoginEnvironment]
     ports: Mailbox[PortMessage]
     static: Mailbox[StaticMessage]
@@ -111,6 +118,7 @@ class Run:
         self._facilities = facilities
         self._readiness = Readiness(row.port, row.ready, passes_port=passes_port_on(row))
         self._printed = trio.Event()
+        self._choice: Choice | None = None
         self._tree: Tree | None = None
         self._site_is_open = False
         self._notes: tuple[Problem, ...] = ()
@@ -120,12 +128,35 @@ class Run:
 
     async def live(self) -> Ended:
         """Returns if the service ends by itself. Raises `Refusal` if it cannot start."""
-        row, ports = self.row, {}
+        row, requests = self.row, self._facilities.requests
         check_runnable(row)
-        if row.after or ports_named(row.cmd, *row.env.values()):
+        neighbours = Neighbours()
+        if row.usual_port or (row.found and row.found.calls) or _needs_others(row):
+            neighbours = await requests.ask(FindNeighbours(row.id), within=LONG_TIMEOUT)
+        if not (row.usual_port or neighbours.called):
+            return await self._live_on_port({})
+        from actors.service.port_choice import choose_ports  # Most services have no usual port.
+
+        async with choose_ports(row, neighbours, self._facilities.settings.expectation_dir) as choice:
+            # From here on, the row has the port of this run.
+            self._choice, self.row = choice, replace(row, port=choice.ports.get(row.id, row.port))
+            self._readiness = Readiness(self.row.port, row.ready, passes_port=passes_port_on(self.row))
+            self._notes = tuple(choice.notes)
+            for key in choice.misled:
+                with suppress(Refusal):  # That service shows its own failure.
+                    await requests.ask(Renew(key, row.sandbox), within=LONG_TIMEOUT)
+            called = {port_variable(other.name): choice.ports[other.id] for other in neighbours.called}
+            return await self._live_on_port(called)
+
+    async def _live_on_port(self, expected: dict[str, int]) -> Ended:
+        """`expected` has the `PORT_<NAME>` of each called service, which may not have started yet."""
+        row, ports = self.row, {}
+        if _needs_others(row):
             request = Prerequisites(row.id, row.sandbox, self._since)
             ports = await self._facilities.requests.ask(request, within=LONG_TIMEOUT)
-        self._notes = tuple(
+        started = set(map(port_variable, row.after))
+        ports |= {name: port for name, port in expected.items() if name not in started}
+        self._notes += tuple(
             problem("port-variable-unknown", name=name)
             for name in sorted(ports_named(*row.env.values()) - ports.keys())
         )
@@ -139,12 +170,14 @@ class Run:
             address = Address("127.0.0.1", row.port)
             return Vitals(os.getpid(), address, notes=(*entry_notes(row.dir, row.entry), *self._notes))
         if tree is None:
-            return Vitals(notes=(problem("awaits-others", names=row.after),) if row.after else ())
+            awaited = (problem("awaits-others", names=row.after),) if row.after else ()
+            return Vitals(notes=awaited, port=row.port)
         answers_at, notes = await self._readiness.describe(tree)
         with suppress(OSError):  # Without free descriptors, keep the last figures.
             await self._measure(tree)
         error = last_error(self._log.tail()) if self._readiness.needs_listener and not answers_at else None
-        return Vitals(tree.pid, answers_at, self._memory, self._cpu_percent, notes + self._notes, error)
+        notes += self._notes
+        return Vitals(tree.pid, answers_at, self._memory, self._cpu_percent, notes, error, port=row.port)
 
     async def _measure(self, tree: Tree) -> None:
         usage = await tree.usage()
@@ -217,6 +250,8 @@ class Run:
         host = await facilities.host.ask(Identify(), within=LONG_TIMEOUT)
         env = base_environment(*permitted_variables(row.dir, row.sandbox, host, login))
         own = own_variables(row, ports, named_origin(row, named_port(facilities.settings)))
+        if self._choice:
+            own |= self._choice.followed(env | own)
         if row.env_file:
             path = env_file_of(row)
             reader = await confine(reading_command(path), row.sandbox, facilities.host)
@@ -233,6 +268,10 @@ async def fail_when_project_is_gone(row: Row) -> None:
         if not is_project_gone(row):
             last_seen = trio.current_time()
     raise Refusal("project-deleted", project=project_root(row))
+
+
+def _needs_others(row: Row) -> bool:
+    return bool(row.after or ports_named(row.cmd, *row.env.values()))
 
 
 def _waits_for_edit(cmd: str, lines: Sequence[str]) -> bool:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
-from actors.model.spec import FIELDS, Field, Patch
+from actors.model.spec import CALL_FIELDS, FIELDS, Field, Patch
 from actors.registry.store import read_registry
 from actors.runtime.errors import Refusal
 from actors.settings import Settings
@@ -18,7 +18,7 @@ def with_field_options(command: Command) -> Command:
     """Replace a command's `**fields` by an option for each field that has no parameter of its own."""
     *own, _ = inspect.signature(command).parameters.values()
     taken = {"kind", "dir", *(parameter.name for parameter in own)}  # `--cmd` decides the kind.
-    options = [_option(field) for field in FIELDS.values() if field.name not in taken]
+    options = [_option(field) for field in CALL_FIELDS if field.name not in taken]
     positional = [parameter for parameter in own if parameter.kind is not parameter.KEYWORD_ONLY]
     parameters = [*positional, *options, *own[len(positional) :]]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]

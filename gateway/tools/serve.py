@@ -16,7 +16,7 @@ from actors.fleet.subscription import wait_for_lines
 from actors.fleet.views import Listing, Service
 from actors.model.policy import Policy
 from actors.model.problem import problem
-from actors.model.spec import FIELDS, Patch
+from actors.model.spec import CALL_FIELDS, Patch
 from actors.registry.rows import absolute
 from actors.root import Root
 from actors.runtime.errors import Refusal
@@ -130,7 +130,7 @@ class _Call:
         # A subagent cannot be woken, only the conversation that it works for.
         to_wake = session.root_id if args.wake or args.wake_on else ""
         return Patch(
-            **{name: getattr(args, name) for name in FIELDS} | {"dir": directory},
+            **{field.name: getattr(args, field.name) for field in CALL_FIELDS} | {"dir": directory},
             session_id=args.session_id or to_wake or session.id,
             sandbox=policy_of(session.sandbox, hosted=self.root.hosted),
         )

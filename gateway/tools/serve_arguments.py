@@ -14,7 +14,7 @@ from actors.service.logs.buffer import MAX_ASKED
 from gateway.text.problems import refusal_saying, text_of
 from gateway.tools.schema import UNLISTED, parse
 
-FIELD_KEYS = frozenset(field.key for field in spec.FIELDS.values())
+FIELD_KEYS = frozenset(field.key for field in spec.CALL_FIELDS)
 _STEPS_HELP = (
     "check: do in order {goto:path} {fill:{label:value}} {click:name} {press:key} {see:text} {gone:text} "
     "{request:'POST /path',json,headers,status}"
@@ -26,7 +26,7 @@ class _Target(msgspec.Struct, frozen=True):
     id: Annotated[str, Meta(description="A service's name")] = ""
 
 
-_WithFields: Any = spec.optional_fields("_WithFields", _Target)
+_WithFields: Any = spec.optional_fields("_WithFields", spec.CALL_FIELDS, _Target)
 
 
 class Arguments(_WithFields, frozen=True, kw_only=True, forbid_unknown_fields=True):  # type: ignore[call-arg, misc]

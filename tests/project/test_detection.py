@@ -244,13 +244,13 @@ def test_what_turbo_and_its_wrapper_would_do_first_is_kept(workspace):
     assert web.cmd == "dotenv -e ../../.env -- pnpm run dev --port $PORT --strictPort"
 
 
-def test_a_front_end_is_told_that_its_back_end_has_moved_and_can_then_follow_it(shop):
+def test_a_back_end_keeps_the_port_that_a_front_end_names_unless_that_reads_the_variable(shop):
     shop.write({"web/package.json": VITE, "api/main.py": FASTAPI})
     shop.write({"web/vite.config.js": "proxy: 'http://localhost:8000'"})
-    assert "web/vite.config.js names port 8000" in shop.notes()
+    assert shop.services()["api"].usual_port == 8000
     shop.write({"web/vite.config.js": "proxy: `http://localhost:${process.env.PORT_API ?? 8000}`"})
     assert shop.services()["web"].after == ("api",)
-    assert "names port" not in shop.notes()
+    assert not shop.services()["api"].usual_port
 
 
 @pytest.mark.parametrize("folder", [".", "public", "dist"])

@@ -191,9 +191,9 @@ def test_a_part_that_runs_no_program_is_no_service(shop, nothing):
     assert shop.scripts(dev=f"concurrently npm {nothing}").only().cmd == "npm run dev"
 
 
-def test_a_part_that_waits_at_a_port_which_has_moved_gets_a_note(shop):
+def test_a_part_that_waits_at_a_port_keeps_its_server_there(shop):
     shop.scripts(dev='concurrently vite "wait-on tcp:5173 && electron ."')
-    assert "electron names port 5173, but vite gets an assigned port; write $PORT_VITE" in shop.notes()
+    assert shop.services()["vite"].usual_port == 5173
 
 
 def test_lines_that_run_side_by_side_keep_their_programs_folders_and_variables(shop):

@@ -107,7 +107,7 @@ def test_a_fault_in_nursery_toml_is_named_with_its_line(shop, line, fault):
 @pytest.mark.parametrize(
     ("file", "content", "start"),
     [
-        ("nursery.toml", "", "line 1: it names no service"),
+        ("nursery.toml", "# later", "line 1: it names no service"),
         ("nursery.toml", '\n[service.web]\ncmd = "a"', "line 2: unknown key service"),
         ("nursery.toml", "\n[services.web]", "line 2: services.web: it needs either cmd"),
         ("nursery.toml", '[services]\nweb = "vite"', "line 2: services.web: this must be a table"),
@@ -226,9 +226,9 @@ def test_without_web_a_program_that_listens_is_waited_for(shop):
         },
     ],
 )
-def test_a_declared_front_end_is_told_that_its_back_end_has_moved_and_can_follow_it(shop, files):
+def test_a_declared_back_end_keeps_the_port_that_a_front_end_names(shop, files):
     shop.write(files | {"ui/package.json": {}, "ui/vite.config.js": "proxy: 'http://localhost:8000'"})
-    assert "ui/vite.config.js names port 8000" in shop.notes()
+    assert shop.services()["api"].usual_port == 8000
     assert shop.write({"ui/vite.config.js": "process.env.PORT_API"}).services()["ui"].after == ("api",)
 
 

@@ -12,7 +12,7 @@ from actors.project.commands import follow
 from actors.project.detection import node
 from actors.project.detection.others import other_services
 from actors.project.folder import Folder, Survey, first_few
-from actors.project.found import MAX_SERVICES, FoundService, SeveralFound, tool_call, with_back_ends_first
+from actors.project.found import MAX_SERVICES, FoundService, SeveralFound, tool_call
 from actors.project.jobs import share_a_job
 from actors.project.packages import Package
 from actors.registry.rows import MAX_NAME
@@ -82,7 +82,7 @@ def detect(survey: Survey, folders: list[Folder]) -> tuple[list[FoundService], l
             call = tool_call("dev", survey.folder(services[-1].dir))
             raise Refusal("too-many-found", limit=MAX_SERVICES, files=files, call=call)
     distinct = {(service.dir, service.cmd): service for service in services}
-    return with_back_ends_first(survey, _with_unique_names(survey, list(distinct.values()))), ambiguities
+    return _with_unique_names(survey, list(distinct.values())), ambiguities
 
 
 def _is_started_by(survey: Survey, app: FoundService, services: list[FoundService]) -> bool:

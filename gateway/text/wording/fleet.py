@@ -73,6 +73,7 @@ SENTENCES = {
     "obsolete-kept": "{name} is no longer in {file}, but stays for its own {fields}; remove deletes it",
     "obsolete-removed": "{name} is no longer in {file}, and is removed",
     "removed-meanwhile": "{name} was removed meanwhile",
+    "tried-again": "it had failed, and was started again",
     "needs-blocked": "it is not started, because it needs {name}",
     "runs-outside": "it already runs outside the nursery, at http://localhost:{port}/ (pid {pid}), and is "
     "not started again; use that server, or end it and call dev, or start {name} as a second server",

@@ -44,10 +44,6 @@ SENTENCES = {
     "separator-passed-on": "{manager} passes -- on, and the program then ignores {flag}; use: {cmd}",
     "detaches": "detaches when it detects an agent, and its output is then lost",
     "asks-for-email": "waits at an e-mail prompt on its first run",
-    "old-port-in-file": "{file} names port {port}, but {other} gets an assigned port; "
-    "read process.env.{variable} in the framework's config file, and call dev again",
-    "old-port-in-command": "the command of {name} names port {port}, but {other} gets an assigned port; "
-    'write ${variable} there, and give {name} after: ["{other}"]',
     # Any file
     "project-file-unreadable": "{file} cannot be read: {reason}",
     "not-a-regular-file": "it is not a regular file",
@@ -76,7 +72,8 @@ SENTENCES = {
     "toml-cannot-set": "a project's file cannot set {key}; {reason}",
     "give-to-register": "give it to register",
     "no-policy": "it cannot set a policy, because commands run in the caller's sandbox",
-    "ports-are-assigned": "ports are assigned, so use $PORT in cmd",
+    "ports-are-assigned": "ports are assigned, so use $PORT in cmd; usualPort names a port to prefer",
+    "usual-port-invalid": "{key} must be a port from 1 to 65535, or 0 for the assigned port",
     "name-is-table": "the service's name is the NAME in [services.NAME]",
     "toml-ready-invalid": "{key} must be port, start, exit, log:TEXT or http:/path",
     "toml-path-invalid": "{key} must start with / and must not contain ..",

@@ -4,7 +4,7 @@ import json
 
 from playwright.sync_api import expect
 
-from actors.model.spec import FIELDS
+from actors.model.spec import CALL_FIELDS
 from tests.support.control import Control
 from tests.support.network import environment_of
 from tests.support.panel import SERVER, card, face, press
@@ -291,7 +291,7 @@ def test_the_form_has_every_field_of_the_spec_with_the_same_default(panel):
     }""")
     # The nursery stores these three defaults as empty texts.
     spelt_out = {"entry": "index.html", "path": "/", "ready": "port"}
-    assert form == json.loads(json.dumps({field.key: field.default for field in FIELDS.values()})) | spelt_out
+    assert form == json.loads(json.dumps({field.key: field.default for field in CALL_FIELDS})) | spelt_out
     for language in ("en", "zh"):
         strings = panel.evaluate(f"async () => (await import('./strings.{language}.js')).default")
         assert {f"field.{name}" for name in form} <= strings.keys()

@@ -1,0 +1,23 @@
+"""The problems of usual ports: `project/usual_ports.py` and `service/port_choice.py`."""
+
+SENTENCES = {
+    "address-search-cut": "the project is too large to be searched whole for localhost addresses; "
+    "if a file needs a service on a certain port, give that service usualPort in nursery.toml",
+    "usual-port-left": "its usual port {port} is taken by {holder}, so it runs on {now}",
+    "port-passed": "{name} is on port {port}, which is passed in {names}",
+    "usual-port-taken": "not started, because {name} needs port {port}, which is taken by {holder}: "
+    "{detail}; or {way}. Then call dev again",
+    "port-written": "that port is written in {places}. Either {change}",
+    "in-command": "the command of {name}",
+    "follow/default": "make the value there a variable's default, as in {example}",
+    "follow/variable": "take the value there from a variable that a dotenv file sets",
+    "follow/listener": "make {name} listen on $PORT",
+    "follow/command": "write ${variable} in that command, and name that service in its after",
+    "follow/package": "write ${variable} in that script, or move that proxy to a src/setupProxy.js "
+    "that reads process.env.{variable}",
+    "holder/service": "{name} of {project}",
+    "holder/unknown": "another program",
+    "free-port/down": "call down with dir {project}",
+    "free-port/stop": "stop {name}",
+    "free-port/end": "end that program",
+}
