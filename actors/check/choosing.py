@@ -1,6 +1,6 @@
 """Which services a check is about."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import trio
@@ -80,19 +80,22 @@ async def _without_id(
     chosen = in_use or services
     if not request.cwd and len(set(projects_of({service.dir for service in chosen}).values())) > 1:
         raise Refusal("check-several-projects")
-    if wants_page:
-        return (await _page_server(chosen, snapshot),), ()
     needs = {needed for service in chosen for needed in snapshot.needs(snapshot.rows[service.id])}
     left_out = [service.name for service in services if service.id not in needs]
-    return chosen, (problem("check-left-out", names=left_out),) if left_out else ()
+    notes = (problem("check-left-out", names=left_out),) if left_out else ()
+    if not wants_page:
+        return chosen, notes
+    # The path is not meant for an API just because the service with the pages is stopped.
+    stopped = [service for service in services if service.name in left_out and not service.abandoned]
+    return (await _page_server(chosen, stopped, snapshot),), notes
 
 
-async def _page_server(services: tuple[Service, ...], snapshot: Snapshot) -> Service:
+async def _page_server(in_use: Sequence[Service], stopped: Sequence[Service], snapshot: Snapshot) -> Service:
     """The service whose own URL gives HTML. Of several, it is the one that no other is `after`."""
-    if len(services) == 1:
-        return services[0]
+    if len(in_use) == 1 and not stopped:
+        return in_use[0]
     # A service that does not answer now may serve pages, so it ranks above one that gives something else.
-    gives_html = dict.fromkeys((service.id for service in services), 0.5)
+    gives_html = dict.fromkeys((service.id for service in in_use), 0.5)
 
     async def look_at(service: Service) -> None:
         scheme, _, host, path = service.url.split("/", 3)
@@ -106,10 +109,13 @@ async def _page_server(services: tuple[Service, ...], snapshot: Snapshot) -> Ser
 
     with trio.move_on_after(PAGE_TIMEOUT):
         async with trio.open_nursery() as looks:
-            for service in services:
+            for service in in_use:
                 if service.answering:
                     looks.start_soon(look_at, service)
-    candidates = [service for service in services if gives_html[service.id]] or list(services)
+    candidates = [service for service in in_use if gives_html[service.id]]
+    if stopped and not candidates:
+        raise Refusal("check-several-services", names=[service.name for service in (*in_use, *stopped)])
+    candidates = candidates or list(in_use)
     needs = [snapshot.needs(snapshot.rows[service.id]) for service in candidates]
     needed = {service_id for graph in needs for after in graph.values() for service_id in after}
     candidates = [service for service in candidates if service.id not in needed]

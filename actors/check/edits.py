@@ -1,14 +1,15 @@
 """When each source file of a project was last changed or deleted. Everything here blocks.
 
 A deleted file leaves no time of its own, so it gets the time of its folder when it is first missed. It is
-missed if an earlier scan saw it, if Git tracks it, or if the code still imports it.
+missed if an earlier scan saw it, if Git tracks it, or if the code still imports it. Without any of these,
+only its folder's time shows that something has gone.
 """
 
 import os
 import re
 import stat
 import struct
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
@@ -24,7 +25,13 @@ MAX_REMEMBERED_FOLDERS, MAX_REMEMBERED_DELETIONS = 16, 5000
 MAX_GIT_INDEX = 16 << 20
 
 CODE = (*PYTHON, *RUBY, *COMPILED, *WEB, *TEMPLATES, ".php", ".pl")
-_EDITABLE = (*CODE, *CONTENT, ".json")
+SETTINGS = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".properties")
+GO_TEMPLATES = (".tmpl", ".gohtml")
+_EDITABLE = (*CODE, *CONTENT, *SETTINGS, *GO_TEMPLATES)
+# A file's time may be this much older than the time of the folder into which it was written.
+_SAME_MOMENT = 0.05
+# Such a database makes and deletes a journal beside itself.
+_DATABASES = (".db", ".sqlite", ".sqlite3")
 # In Git's index, a path follows its length as two bytes.
 _TRACKED = re.compile(rb"\0(?=([^\0])([^\0]{1,255})\0)")
 
@@ -57,6 +64,7 @@ class Files:
             self._scan(top)
         self._compare_with(last := _last_scans.get((self.directory, self.root)))
         self._results: dict[Hashable, Any] = last._results if last and last.times == self.times else {}
+        self._losses: dict[Hashable, Edit] = last._losses if last else {}
         _last_scans[self.directory, self.root] = self
         for forgotten in list(_last_scans)[:-MAX_REMEMBERED_FOLDERS]:
             _last_scans.pop(forgotten, None)
@@ -98,6 +106,18 @@ class Files:
         if path not in self.times:
             self.times[path] = _time_of_folder(path)
             self.deleted.add(path)
+
+    def untraced_deletion(self, folders: Iterable[str], since: float, process: Hashable) -> Edit:
+        """The newest change of these folders that none of their entries explains. Its path ends in `*`.
+
+        Only the first scan for a `process` needs this, because later scans know which files there were.
+        """
+        if process not in self._losses:
+            known = {(os.path.dirname(path), self.times[path]) for path in self.deleted}
+            changed = {(folder, _time_of_loss(folder, since)) for folder in folders} - known
+            losses = (Edit(time, os.path.join(folder, "*")) for folder, time in changed if time)
+            self._losses[process] = max(losses, default=NO_EDIT)
+        return self._losses[process]
 
     def bytecode_of(self, path: str) -> list[str]:
         folder, file = os.path.split(path)
@@ -160,6 +180,19 @@ def _time_of_folder(path: str) -> float:
     for folder in Path(path).parents:
         with suppress(OSError, ValueError):
             return folder.stat().st_mtime
+    return 0.0
+
+
+def _time_of_loss(folder: str, since: float) -> float:
+    """The folder's time, if it is newer than `since` and than every entry. Otherwise 0."""
+    with suppress(OSError):
+        if (changed := os.stat(folder).st_mtime) > since:
+            with os.scandir(folder) as entries:
+                times = (
+                    changed if entry.name.endswith(_DATABASES) else time_of_change(os.lstat(entry))
+                    for entry in entries
+                )
+                return changed if all(time < changed - _SAME_MOMENT for time in times) else 0.0
     return 0.0
 
 

@@ -13,7 +13,7 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from actors.check.edits import CODE, NO_EDIT, Edit, Files
+from actors.check.edits import CODE, NO_EDIT, SETTINGS, Edit, Files
 from actors.project.frameworks import PYTHON, SCRIPT
 from actors.project.walk import read_start
 
@@ -22,7 +22,7 @@ MAX_FILES, MAX_HEAD = 4000, 1 << 17
 
 _SCRIPT_IMPORT = re.compile(r"""\b(?:require|import|from)[\s(]{0,80}["']([^"'\n?]{1,300})["'?]""")
 _PYTHON_IMPORT = re.compile(
-    r"(?m)(?:^|;)([ \t]{0,80})(?:from +([.\w]+) +)?import\b *(\([^()]{0,4000}\)|[\w., *]+)"
+    r"(?m)(?:^|[;:])([ \t]{0,80})(?:from +([.\w]+) +)?import\b *(\([^()]{0,4000}\)|[\w., *]+)"
 )
 # A server or a setting may name a module in a string, such as "shop.urls" or "main:app".
 _NAMED_MODULE = re.compile(r"""["'](\w+(?=[.:]\w)[\w.]*)(?::\w+)?["']""")
@@ -38,7 +38,12 @@ _PYTHON_LOADER = re.compile(
     r"|from_object|from_envvar|connexion"
 )
 _DOTENV = re.compile(r"""dotenv|loadEnvFile|ConfigModule|decouple|read_env|["'/]\.env\b""")
-_JSON_FILE = re.compile(r"""["'`/]([\w.-]{1,100}\.json)["'`]""")
+_FILE_NAME = re.compile(r"""["'`}]/?((?:[\w.-]{1,100}/){0,8}[\w.-]{1,100}\.[a-z]{2,10})["'`]""")
+_READS = re.compile(r"readFile|readTextFile|readJson|Bun\.file|\bopen\(|\bread_\w+\(|from_file")
+_WRITES = re.compile(
+    r"""(?:write|append)(?:File|TextFile|Json)|Bun\.write|\bjson\.dump\(|write_(?:text|bytes)|\bto_csv"""
+    r"""|\bopen\([^\n]{0,200}["'][wax][bt+]?["']"""
+)
 _ALIAS = re.compile(r"^(?:[@~#$]/|[~#$]|@(?=\w))")
 
 
@@ -52,7 +57,9 @@ class Source(NamedTuple):
     imports: tuple[Import, ...] = ()
     has_loader: bool = False
     reads_dotenv: bool = False
-    # The JSON files that the program seems to write. They are its data, even if it imports them.
+    # The files that it names and may read only once.
+    opened: frozenset[str] = frozenset()
+    # The names of the JSON files that it seems to write. They are its data, even if it imports them.
     written: frozenset[str] = frozenset()
 
 
@@ -66,6 +73,7 @@ class Imports:
         self._roots = (*roots, files.directory, os.path.join(files.directory, "src"))
         self._python = python
         self._used: set[str] = set()
+        self._opened: set[str] = set()
         self._written: set[str] = set()
         self._modules: dict[str, list[str]] = {}
         self._resolved: dict[tuple[str, Import], list[str]] = {}
@@ -86,13 +94,21 @@ class Imports:
             source, folder = source_of(Edit(self._files.times[path], path)), os.path.dirname(path)
             self.is_partial |= source.has_loader
             self._written |= source.written
+            self._opened.update(file for name in source.opened for file in self._files_named(name, folder))
             resolve = self._python_files if path.endswith(PYTHON) else self._script_files
             for name, required in source.imports:
                 imported = Import(name, required and surely_run)
                 if (folder, imported) not in self._resolved:
                     self._resolved[folder, imported] = resolve(folder, imported)
                     waiting += self._resolved[folder, imported]
-        code = (path for path in self._used if os.path.basename(path) not in self._written)
+        return self._without_data(self._used)
+
+    def opened(self) -> list[Edit]:
+        """The other files that the code so far reads, and may read only once."""
+        return self._without_data(self._opened)
+
+    def _without_data(self, paths: Iterable[str]) -> list[Edit]:
+        code = (path for path in paths if os.path.basename(path) not in self._written)
         return [Edit(self._files.times[path], path) for path in code]
 
     def script_at(self, base: str) -> list[str]:
@@ -115,6 +131,13 @@ class Imports:
                 found += self._modules[path]
         return found
 
+    def _files_named(self, name: str, folder: str) -> list[str]:
+        """The name may be only the end of a path that the code puts together."""
+        paths = (os.path.normpath(os.path.join(base, name)) for base in (folder, *self._roots))
+        found = list(filter(self._files.knows, paths))
+        ending = os.sep + os.path.normpath(name)
+        return found or [edit.path for edit in own_files(self._files, (ending,)) if "package" not in name]
+
     def _script_files(self, folder: str, imported: Import) -> list[str]:
         name = imported.name
         if name.startswith("."):
@@ -133,10 +156,10 @@ class Imports:
         # This is a built-in module, or a path that the project's settings define.
         path = _ALIAS.sub("", name)
         found = [file for root in self._roots for file in self.script_at(os.path.join(root, path))]
-        if not found and path != name:
+        if not found and (path != name or "/" in name):
             parents = self._parents_of.get(path.partition("/")[0], ())
             found = [file for root in parents for file in self.script_at(os.path.join(root, path))]
-            self.is_partial |= not found
+            self.is_partial |= not found and path != name
         return found
 
     def _python_files(self, folder: str, imported: Import) -> list[str]:
@@ -226,18 +249,36 @@ def is_test(name: str) -> bool:
 
 @lru_cache(maxsize=MAX_FILES)
 def source_of(edit: Edit) -> Source:
-    text = ""
+    head = b""
     with suppress(OSError, ValueError):
         if edit.path.endswith(CODE):
-            text = read_start(edit.path, MAX_HEAD).decode("utf-8-sig", "replace")
+            head = read_start(edit.path, MAX_HEAD)
+    text = head.decode("utf-8-sig", "replace").replace("\r\n", "\n")
     reads_dotenv = bool(_DOTENV.search(text))
     if edit.path.endswith(PYTHON):
-        text = _PYTHON_COMMENT.sub("", text)
-        return Source(tuple(_python_imports(text)), bool(_PYTHON_LOADER.search(text)), reads_dotenv)
-    text = _SCRIPT_COMMENT.sub("", text)
-    written = _JSON_FILE.findall(_SCRIPT_IMPORT.sub("", text)) if "writeFile" in text else ()
-    has_loader = bool(_SCRIPT_LOADER.search(text))
-    return Source(tuple(_script_imports(text)), has_loader, reads_dotenv, frozenset(written))
+        text = _PYTHON_COMMENT.sub("", text).replace("\\\n", " ")
+        imports, loader = tuple(_python_imports(text)), _PYTHON_LOADER
+    else:
+        text = _SCRIPT_COMMENT.sub("", text)
+        imports, loader = tuple(_script_imports(text)), _SCRIPT_LOADER
+    has_loader = len(head) == MAX_HEAD or bool(loader.search(text))
+    return Source(imports, has_loader, reads_dotenv, *_named_files(_SCRIPT_IMPORT.sub("", text)))
+
+
+def _named_files(text: str) -> tuple[frozenset[str], frozenset[str]]:
+    """The files that a source reads once, and the JSON files that it writes.
+
+    Settings are usually read once. Any other file is, if it is read outside every function.
+    """
+    names = set(_FILE_NAME.findall(text))
+    data = {name for name in names if name.endswith(".json")}
+    opened = {name for name in names if name.endswith(SETTINGS)} - data
+    if _WRITES.search(text):
+        return frozenset(opened), frozenset(map(os.path.basename, data))
+    reads = [line for line in text.split("\n") if _READS.search(line)]
+    at_start = (line for line in reads if not re.match(r"\s|.*=>", line))
+    opened.update(data if reads else (), *map(_FILE_NAME.findall, at_start))
+    return frozenset(opened), frozenset()
 
 
 def _python_imports(text: str) -> Iterator[Import]:

@@ -8,37 +8,28 @@ import math
 import re
 import sys
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from pathlib import Path
 from urllib.parse import urlsplit
 
-import psutil
 import trio
 
+from actors.check.processes import STARTUP_TIME, TICK, Activity, Server, Tree, activity_of, scan
 from actors.fleet.messages import GetService, Logs
 from actors.fleet.subscription import Subscription
 from actors.fleet.views import Service
-from actors.process.identity import lineage, started, unless_hidden
-from actors.process.inspection import listening
-from actors.project.shell import plain_name, program_of
 from actors.runtime.threads import in_thread
 from actors.service.logs.buffer import MAX_ASKED
-from actors.service.logs.traces import FROM_BROWSER, RELOADER
+from actors.service.logs.traces import FROM_BROWSER
 
-# Linux counts CPU time and a process's start in steps of this length, and rounds down.
-TICK = 0.01
-# A shorter interval could not tell a busy process from an idle one.
-SAMPLE_INTERVAL = 4 * TICK
+SAMPLE_INTERVAL = 0.04
+# Only Linux shows which threads want to run. Elsewhere it takes longer to tell a busy tree from an idle one.
+MIN_INTERVAL = SAMPLE_INTERVAL / 8 if sys.platform == "linux" else SAMPLE_INTERVAL
+# A tree that has used a larger part of the time between two samples is busy.
+BUSY_SHARE = 0.3
 # No event says that a reloader's worker has started or stopped answering, so an older state is read again.
 MAX_STATE_AGE = 0.25
 
-# These programs start a server once and then only wait for it, so they are not reloaders.
-LAUNCHER = re.compile(
-    r"(?:ba|da|z)?sh|cmd|env|bwrap|sandbox-exec|su|sudo|runuser|timeout|p?npm|p?npx|yarn|uv|poetry|pipenv"
-    r"|make|go|cargo|tsx|concurrently|npm-run-all2?|run-[ps]|turbo|cross-env|dotenv(?:-cli)?"
-)
 # What a watcher prints when it compiles again within its process. No new process can confirm these lines.
 _COMPILE_LINE = re.compile(
     r"\[vite\] (?:\(\w+\) )?(?:hmr update|page reload|server restarted)|File change detected\."
@@ -52,25 +43,8 @@ _RESTART_WORD = re.compile(
 
 AskFleet = Callable[[GetService | Logs], Awaitable[Service]]
 
-
-@dataclass(frozen=True)
-class Processes:
-    """`commands` are the arguments of the serving process and of its ancestors."""
-
-    serving_since: float = 0.0
-    newest_since: float = 0.0
-    commands: tuple[tuple[str, ...], ...] = ()
-    cpu: float = 0.0
-    runnable: bool = False
-    pids: frozenset[int] = frozenset()
-    listening_pids: frozenset[int] = frozenset()
-    # The serving process's id, executable, working directory and environment.
-    serving_pid: int = 0
-    program: str = ""
-    cwd: str = ""
-    variables: Mapping[str, str] = field(default_factory=dict)
-    # When the oldest process with that executable was started. It may be the reloader.
-    program_since: float = 0.0
+# By service. A scan is slow, so the next check keeps this tree if it still has the same processes.
+_last_trees: dict[str, Tree] = {}
 
 
 class Monitor:
@@ -78,38 +52,59 @@ class Monitor:
         """`service` must come with its log."""
         self.service = service
         self.lines: list[tuple[float, str]] = []
-        self.processes = Processes()
+        self.tree = _last_trees.get(service.id, Tree())
         # Whether the service has neither used the CPU nor printed between the last two samples.
         self.idle = False
         self.has_event = False
         self._ask = ask
-        self._sampled = False
+        self._activity = Activity()
         self._update(service)
 
     async def sample(self) -> None:
-        """The first sample is taken at once, and each later sample after a pause."""
-        before, cursor = self.processes, self.service.cursor
-        if self._sampled:
-            await trio.sleep(SAMPLE_INTERVAL)
-        if (pid := self.service.pid) and self.service.kind == "spawned":
+        """The first sample is taken at once. Each later one is taken after a pause, and scans the tree."""
+        if self._activity.time:
+            await self._sample(SAMPLE_INTERVAL, rescan=True)
+        else:
+            await self._sample(0)
+
+    async def wait_idle(self, timeout: float, not_before: float = 0.0) -> None:
+        """The longer the service has been busy, the longer it must be idle."""
+        deadline, pause = time.time() + timeout, MIN_INTERVAL
+        await self._sample(0)
+        while not self.idle and time.time() < deadline:
+            await self._sample(max(pause, not_before - time.time()))
+            pause = min(2 * pause, SAMPLE_INTERVAL)
+        if not self.idle:
+            await self._read()
+
+    async def _sample(self, pause: float, *, rescan: bool = False) -> None:
+        tree, before, cursor = self.tree, self._activity, self.service.cursor
+        await trio.sleep(pause)
+        now = Activity(time.time())
+        if self.service.pid and self.service.kind == "spawned":
             with suppress(OSError):
-                self.processes = await in_thread(_scan_processes, pid, urlsplit(self.service.url).port)
-        now = self.processes
-        changed = (now.pids, now.listening_pids) != (before.pids, before.listening_pids)
-        busy = now.runnable or before.runnable or abs(now.cpu - before.cpu) > 1.5 * TICK
-        quiet = self._sampled and not busy
+                self.tree, now = await in_thread(self._look, self.service.pid, rescan)
+        changed = (self.tree.pids, self.server.listens) != (tree.pids, tree.servers[0].listens)
+        worked = abs(now.cpu - before.cpu) > BUSY_SHARE * min(now.time - before.time, SAMPLE_INTERVAL)
+        quiet = bool(pause) and not (worked or now.runnable or before.runnable)
         # If the processes are quiet, the event for their last lines may not have arrived yet.
         if quiet or self.has_event or changed or time.time() - self._read_at > MAX_STATE_AGE:
             await self._read()
-        self.idle, self._sampled = quiet and self.service.cursor == cursor, True
+        self.idle, self._activity = quiet and self.service.cursor == cursor, now
 
-    async def wait_idle(self, timeout: float) -> None:
-        deadline = time.time() + timeout
-        await self.sample()
-        while not self.idle and time.time() < deadline:
-            await self.sample()
-        if not self.idle:
-            await self._read()
+    def _look(self, pid: int, rescan: bool) -> tuple[Tree, Activity]:
+        port = urlsplit(self.service.url).port
+        is_known = not rescan and pid in self.tree.pids and (self.server.listens or not port)
+        if is_known and not (activity := activity_of(self.tree)).has_changed:
+            return self.tree, activity
+        tree = scan(pid, port)
+        has_started = time.time() - tree.servers[0].newest_since > STARTUP_TIME
+        _last_trees[self.service.id] = tree if has_started else Tree()
+        return tree, activity_of(tree)
+
+    @property
+    def server(self) -> Server:
+        return self.tree.servers[0]
 
     @property
     def started(self) -> float:
@@ -118,7 +113,7 @@ class Monitor:
     @property
     def last_reload(self) -> float:
         """When the service last began to reload. A word counts only if the server was replaced or is down."""
-        replaced = math.inf if self.service.answering is False else self.processes.serving_since + 2 * TICK
+        replaced = math.inf if self.service.answering is False else self.server.since + 2 * TICK
         return max(self._last_line(_COMPILE_LINE), self._last_line(_RESTART_WORD, before=replaced))
 
     @property
@@ -154,88 +149,3 @@ async def forward_events(events: Subscription, monitors: Sequence[Monitor]) -> N
         changed = {event.service_id for event in batch.events}
         for monitor in monitors:
             monitor.has_event |= batch.lost or monitor.service.id in changed
-
-
-def _scan_processes(root_pid: int, port: int | None) -> Processes:
-    members: list[psutil.Process] = []
-    with unless_hidden:
-        root = psutil.Process(root_pid)
-        members = [root, *root.children(recursive=True)]
-    starts, parents, commands, cpu, runnable = {}, {}, {}, 0.0, False
-    offset = _start_offset()
-    for member in members:
-        with unless_hidden:
-            starts[member] = offset + started(member)
-            parents[member] = member.ppid()
-            cpu += sum(member.cpu_times()[:2])
-            runnable = runnable or _is_runnable(member)
-            if any(argv := member.cmdline()):
-                # A process that has set its title has its whole command in the first argument.
-                commands[member] = tuple(argv if any(argv[1:]) else argv[0].split())
-    sockets = listening([member.pid for member in parents], one_by_one=True) if port else ()
-    holder_pids = frozenset(pid for pid, _, held_port in sockets if held_port == port)
-    holders = [
-        member for member in parents if member.pid in holder_pids and not _is_helper(member, holder_pids)
-    ]
-    # A reloader holds the socket too, and passes it to its workers.
-    workers = [holder for holder in holders if holder.pid not in map(parents.get, holders)]
-    # Without a listener, the server is the oldest program. Its children may come and go with its jobs.
-    servers = workers or [member for member, argv in commands.items() if not _is_wrapper(argv)]
-    start_of = starts.__getitem__
-    # A shell and its command may start within one tick. Parents come before their children in these lists.
-    server = min(servers, key=start_of) if servers else max(reversed(parents), key=start_of, default=None)
-    if server is None:
-        return Processes()
-    line = [process for process in lineage(server) if process in commands]
-    found = Processes(
-        serving_since=starts[server],
-        newest_since=max(starts.values()),
-        commands=tuple(commands[process] for process in line),
-        cpu=cpu,
-        runnable=runnable,
-        pids=frozenset(member.pid for member in parents),
-        listening_pids=holder_pids,
-        serving_pid=server.pid,
-        program=commands[line[0]][0] if line else "",
-    )
-    with unless_hidden:
-        program = server.exe()
-        found = replace(found, program=program, cwd=server.cwd(), variables=server.environ())
-        since = min((starts[process] for process in line if process.exe() == program), default=0.0)
-        return replace(found, program_since=since)
-    return found
-
-
-def _is_wrapper(argv: Sequence[str]) -> bool:
-    name = plain_name((program_of(argv).argv or argv)[0])
-    return bool(
-        LAUNCHER.fullmatch(name) or LAUNCHER.fullmatch(plain_name(argv[0])) or RELOADER.search(" ".join(argv))
-    )
-
-
-def _is_helper(process: psutil.Process, holder_pids: frozenset[int]) -> bool:
-    """Whether a server has only forked this process, with its old code. Gunicorn's workers load the app."""
-    with unless_hidden:
-        if (parent := process.parent()) and parent.pid in holder_pids:
-            argv = process.cmdline()
-            is_copy = argv == parent.cmdline() and process.environ() == parent.environ()
-            return is_copy and "gunicorn" not in " ".join(argv)
-    return False
-
-
-def _start_offset() -> float:
-    """On Linux a start counts from the boot, because `create_time` is accurate only to a second."""
-    if sys.platform == "linux":
-        return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + TICK
-    return 0.0
-
-
-def _is_runnable(process: psutil.Process) -> bool:
-    """On a busy machine, a thread that has work to do may get no CPU time for a while."""
-    if sys.platform != "linux":
-        return False  # The other systems report every living process as running.
-    for thread in Path(f"/proc/{process.pid}/task").iterdir():
-        with suppress(OSError):
-            if (thread / "stat").read_bytes().rpartition(b") ")[2][:1] in (b"R", b"D"):
-                return True
-    return False

@@ -73,6 +73,8 @@ class Findings:
     steps: list[StepResult] = field(default_factory=list)
     screenshot: bytes = b""
     requests: list[SeenRequest] = field(default_factory=list)
+    # When the visit last gave a server's own code something to do.
+    last_call: float = 0.0
 
 
 def chosen_path(given: str, service: Service) -> str:
@@ -338,6 +340,7 @@ class _Visit:
                 found.requests.append(
                     SeenRequest(service.id, exchange.method, path, status, exchange.time, exchange.step)
                 )
+        found.last_call = seen.last_call if seen and not found.steps else time.time()
         if seen:
             url = self._stop(0, seen, "").url
             title = without_url_secrets(seen.view.title[:MAX_EXCERPT])

@@ -3,16 +3,16 @@
 import os
 import re
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from glob import glob
 from pathlib import Path
 
-from actors.check.edits import CODE, NO_EDIT, Edit, Files
+from actors.check.edits import CODE, GO_TEMPLATES, NO_EDIT, SETTINGS, Edit, Files
 from actors.check.imports import Imports, last_edit, own_files, source_of
-from actors.check.monitor import LAUNCHER, Processes
+from actors.check.processes import LAUNCHER, STARTUP_TIME, Server, name_of
 from actors.fleet.views import Service
 from actors.project.commands import follow
 from actors.project.dotenv_files import loaded_files
@@ -28,8 +28,9 @@ from actors.service.logs.traces import RELOADER
 # Most watchers wait about this long for more changes. It is assumed for an unknown watcher.
 USUAL_LAG = 0.3
 
+# Matches a program with its arguments.
 _IN_PLACE = re.compile(
-    r"\btsc\b|\btailwindcss\b|\besbuild\b|\bsass\b|\brollup\b|\bwebpack\b|\bvite build|--hot\b|\bphp\b"
+    r"(?:(?:vue-)?tsc|typescript|tailwindcss|esbuild|sass|rollup|webpack|vite build|php[\d.]*|bun .*--hot)\s"
 )
 # The files that a program runs, by its name. Any other installed program, such as a database, runs none.
 _LANGUAGES = (
@@ -43,6 +44,13 @@ _ANY_LANGUAGE = Reload("new process", (*PYTHON, *SCRIPT, *RUBY, *COMPILED))
 _DATABASE = re.compile(r"(?i)\b(?:db|database|postgres|mysql|mariadb|redis|valkey|mongo|minio|mail)")
 _DOTENV_FILES = (".env", ".env.local", ".env.development", ".env.development.local", ".flaskenv")
 _READS_DOTENV = re.compile(r"env-file|dotenv|\b(?:flask|bun|next)\b")
+# A library or a framework may find such a file without the code naming it.
+_SETTINGS_FILE = re.compile(
+    r"(?:(?:src|app|instance|src/main/resources)/)?"
+    r"(?:(?:conf|configs?|settings)/[^/]+|(?:config|settings|application|appsettings)[.-][^/]+)"
+)
+_NOT_IN_USE = re.compile("example|sample|test|production")
+_WORD = re.compile(r"[^\s\"'=;&]+")
 _MANIFESTS = ("package.json", "pyproject.toml", "requirements.txt", "manage.py")
 _THE_SERVER = re.compile(r"server|backend|api/|(?:src/)?(?:server|index)\.[cm]?[jt]s$")
 _FOR_THE_BROWSER = re.compile(r"(?:^|/)(?:public|static|assets|client|www|frontend|docs|uploads|htmlcov)/")
@@ -75,20 +83,22 @@ class Changes:
     settings_file: str = ""
 
 
-def changes_of(service: Service, processes: Processes, log: Sequence[str], files: Files) -> Changes:
-    folder, commands = Survey(files.directory).top, processes.commands
-    texts = [service.cmd, *map(" ".join, commands)]
+def changes_of(service: Service, server: Server, log: Sequence[str], files: Files) -> Changes:
+    folder, commands = Survey(files.directory).top, server.commands
+    texts = list(map(" ".join, commands))
     frameworks = [framework_of(argv) for command in commands if (argv := program_of(command).argv)]
-    with suppress(Refusal):
-        run = follow(folder, service.cmd)
-        frameworks.append(run.main().framework)
-        texts += (step.text for step in run.walk())
+    if server.role == "only":  # Otherwise the service's command is about the other servers too.
+        texts.insert(0, service.cmd)
+        with suppress(Refusal):
+            run = follow(folder, service.cmd)
+            frameworks.append(run.main().framework)
+            texts += (step.text for step in run.walk())
     text, framework = " ".join(texts), next(filter(None, frameworks), None)
-    reload = framework.reload if framework else _reload_of(processes, text, folder, files.root)
+    reload = framework.reload if framework else _reload_of(server, text, folder, files.root)
     if reload.way == "in place":
         read_once = (name for pattern in reload.read_once for name in glob(pattern, root_dir=files.directory))
-        used = (name for name in read_once if not re.search("example|sample|test|production", name))
-        settings_file = _newer_env_file(service, processes, folder, text) or next(
+        used = (name for name in read_once if not _NOT_IN_USE.search(name))
+        settings_file = _newer_env_file(service, server, folder, text) or next(
             filter(service.predates, used), ""
         )
         noticed = max(files.times.values(), default=0.0)
@@ -100,22 +110,29 @@ def changes_of(service: Service, processes: Processes, log: Sequence[str], files
             settings_file=settings_file,
         )
 
-    parents = [plain_name((program_of(command).argv or command)[0]) for command in commands[1:]]
+    parents = [name_of(command) for command in commands[1:]]
     restarts = reload.way == "new process" and (
         any(map(RELOADER.search, (text, *log[:20]))) or not all(map(LAUNCHER.fullmatch, parents))
     )
-    find_code = partial(_code_of, reload, processes, text, folder, files)
-    code, unused, entries = files.cached((text, processes.serving_pid), find_code)
-    templates = own_files(files, TEMPLATES if reload.files == PYTHON else ())
-    templates = list(_for_the_server(templates, files, files.directory, folder))
-    if (reload.caches_templates and not restarts) or any("Debug mode: off" in line for line in log[:20]):
+    find_code = partial(_code_of, reload, server, text, folder, files)
+    code, unused, entries = files.cached((text, server.pid), find_code)
+    if server.role == "second" and not code:  # It is an installed tool.
+        return Changes()
+    is_go = ".go" in reload.files and reload is not _ANY_LANGUAGE
+    endings = TEMPLATES if reload.files == PYTHON else (*TEMPLATES, *GO_TEMPLATES) if is_go else ()
+    templates = list(_for_the_server(own_files(files, endings), files, files.directory, folder))
+    is_debug_off = any("Debug mode: off" in line for line in log[:20])
+    if is_go or is_debug_off or (reload.caches_templates and not restarts):
         code = code + templates
     # A script's reloader may restart for any file, and the server may run a bundler as middleware.
     is_script = reload.files == SCRIPT
     has_bundler = is_script and not framework and _has_bundler(folder)
     others = own_files(files, WEB) if has_bundler else templates if commands else [last_edit(files)]
     noticed = max(files.edits() if is_script else templates, default=NO_EDIT).time
-    newest = max(code, default=NO_EDIT)
+    # A bundler compiles its settings to a file beside them, and deletes that file again.
+    folders = () if has_bundler else {os.path.dirname(edit.path) for edit in code}
+    lost = files.untraced_deletion(folders, server.since + STARTUP_TIME, (server.pid, service.started_at))
+    newest = max((*code, lost, *_settings_of(files, text, by_name=bool(code) and reload.way != "new build")))
     present = {edit.path for edit in code if edit.path not in files.deleted}
     watched = [*entries, *(edit.path for edit in sorted(own_files(files, reload.files), reverse=True))]
     return Changes(
@@ -127,47 +144,47 @@ def changes_of(service: Service, processes: Processes, log: Sequence[str], files
         noticed=noticed,
         lag=USUAL_LAG if has_bundler or (is_script and restarts) else reload.lag if restarts else 0.0,
         edited=max((newest, *others)),
-        unused=max(unused, default=NO_EDIT),
-        settings_file=_newer_env_file(service, processes, folder, text, code),
+        unused=max(unused if server.role == "only" else (), default=NO_EDIT),
+        settings_file=_newer_env_file(service, server, folder, text, code),
     )
 
 
-def _reload_of(processes: Processes, text: str, folder: Folder, root: str) -> Reload:
+def _reload_of(server: Server, text: str, folder: Folder, root: str) -> Reload:
     """For a program that has no row in the table of frameworks."""
-    if not processes.commands:
+    if not server.commands:
         return _ANY_LANGUAGE
-    if _IN_PLACE.search(" ".join(processes.commands[0])):
+    if _IN_PLACE.match(" ".join((*program_of(server.commands[0]).argv, ""))):
         return Reload("in place", CODE, USUAL_LAG)
-    program = plain_name(processes.program).lower()
+    program = plain_name(server.program).lower()
     if re.match("docker|podman", program) and folder.has("Dockerfile") and not _DATABASE.search(text):
         return Reload("new build", CODE)
     for pattern, endings in _LANGUAGES:
         if re.fullmatch(pattern, program):
             return Reload("new process", endings)
-    if RELOADER.search(" ".join(processes.commands[0])) and not processes.listening_pids:
+    if RELOADER.search(" ".join(server.commands[0])) and not server.listens:
         return _ANY_LANGUAGE  # Only the reloader is left.
-    is_built_here = Path(processes.program).is_relative_to(root) or re.search(r"go-build|\bcargo\b", text)
+    is_built_here = Path(server.program).is_relative_to(root) or re.search(r"go-build|\bcargo\b", text)
     return Reload("new process", COMPILED if is_built_here else ())
 
 
 def _code_of(
-    reload: Reload, processes: Processes, text: str, folder: Folder, files: Files
+    reload: Reload, server: Server, text: str, folder: Folder, files: Files
 ) -> tuple[list[Edit], list[Edit], list[str]]:
     """The files that a process reads only once, the other files in its language, and its entry points."""
     if reload.files not in (PYTHON, SCRIPT, WEB):
         return own_files(files, reload.files, files.root if reload.way == "new process" else ""), [], []
-    cwd = processes.cwd if Path(processes.cwd).is_relative_to(files.root) else files.directory
+    cwd = server.cwd if Path(server.cwd).is_relative_to(files.root) else files.directory
     home = cwd if Path(cwd).is_relative_to(files.directory) else files.directory
-    named = (os.path.normpath(os.path.join(cwd, word)) for word in re.findall(r"[^\s\"'=;&]+", text))
+    named = (os.path.normpath(os.path.join(cwd, word)) for word in _WORD.findall(text))
     entries = [
         path
         for path in dict.fromkeys(named)
         if path.endswith(reload.files) and not re.search("node_modules|-packages", path) and files.knows(path)
     ]
-    variables = processes.variables
+    variables = server.variables
     search_path = (os.path.join(cwd, path) for path in variables.get("PYTHONPATH", "").split(os.pathsep))
     roots = list(dict.fromkeys(map(os.path.normpath, (*map(os.path.dirname, entries), cwd, *search_path))))
-    python = processes.commands[0][0] if processes.commands else ""
+    python = server.commands[0][0] if server.commands else ""
     python = (
         os.path.join(cwd, python)
         if os.sep in python
@@ -182,6 +199,8 @@ def _code_of(
     if reload.way == "new process":
         candidates = list(_for_the_server(candidates, files, home, folder))
     is_named = any(not re.search(r"(?:^|/)(?:dist|build|out)/|conf", files.name_of(path)) for path in entries)
+    if server.role == "second" and not is_named and "node_modules" in " ".join(server.commands[0]):
+        return [], [], []
     if imports.is_partial or not is_named:
         loaded = [edit for edit in candidates if not _TOOL_FILE.search(files.name_of(edit.path))]
         if reload.files == PYTHON and not variables.get("PYTHONDONTWRITEBYTECODE"):
@@ -190,7 +209,19 @@ def _code_of(
                 edit for edit in own_files(files, PYTHON, home) if files.bytecode_of(edit.path)
             ] or loaded
         code = imports.follow(edit.path for edit in loaded)
-    return code, [edit for edit in set(candidates) - set(code) if edit.path not in files.deleted], entries
+    unused = [edit for edit in set(candidates) - set(code) if edit.path not in files.deleted]
+    return code + imports.opened(), unused, entries
+
+
+def _settings_of(files: Files, text: str, *, by_name: bool) -> Iterator[Edit]:
+    """The files of settings that the command names or, `by_name`, that have a usual name."""
+    # A JSON file in a command is usually the data of a mock server.
+    named = {os.path.normpath(os.path.join(files.directory, word)) for word in _WORD.findall(text)}
+    for edit in files.edits(SETTINGS):
+        name = files.name_of(edit.path)
+        is_usual = by_name and _SETTINGS_FILE.fullmatch(name) and not _NOT_IN_USE.search(name)
+        if is_usual or (edit.path in named and not name.endswith(".json")):
+            yield edit
 
 
 def _for_the_server(edits: list[Edit], files: Files, home: str, folder: Folder) -> Iterable[Edit]:
@@ -217,16 +248,17 @@ def _has_bundler(folder: Folder) -> bool:
 
 
 def _newer_env_file(
-    service: Service, processes: Processes, folder: Folder, text: str, code: Sequence[Edit] = ()
+    service: Service, server: Server, folder: Folder, text: str, code: Sequence[Edit] = ()
 ) -> str:
     """A reloader passes its own old variables to each new process, so only a restart loads such a file."""
+    text = f"{service.cmd} {text}"
     for name in (service.env_file, *loaded_files(service.dir, service.cmd)):
         if service.predates(name):
             # The command may have written the file itself, with the values that the server has.
-            is_own_work = name in text or _time_of(service.dir, name) < processes.serving_since
-            if not (is_own_work and dotenv_variables(folder, name).items() <= processes.variables.items()):
+            is_own_work = name in text or _time_of(service.dir, name) < server.since
+            if not (is_own_work and dotenv_variables(folder, name).items() <= server.variables.items()):
                 return name
-    read_since = max(processes.program_since, (service.started_at or 0) / 1000)
+    read_since = max(server.program_since, (service.started_at or 0) / 1000)
     # A program that loads such a file by itself may search the folder above, if its own folder has none.
     for name in (*_DOTENV_FILES, ".env" if folder.has(".env") else "../.env") if code else ():
         if _time_of(service.dir, name) > read_since:

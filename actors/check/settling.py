@@ -6,30 +6,22 @@ reloads in place, it is that its watcher has had enough time and its processes a
 observes and decides in turn, and `settle` connects it to a real service.
 """
 
-import base64
-import json
-import re
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal, NamedTuple
-from urllib.parse import quote, urlsplit
 
-import trio
-
-from actors.check.edits import Edit, Files, touch
-from actors.check.monitor import SAMPLE_INTERVAL, TICK, Monitor
-from actors.check.probing import origin_of
+from actors.check.edits import Files, touch
+from actors.check.monitor import SAMPLE_INTERVAL, Monitor
+from actors.check.processes import TICK, Server
 from actors.check.reloading import Changes, changes_of
+from actors.check.vite import vite_has_missed
 from actors.model.policy import Policy
 from actors.model.problem import Problem, problem
 from actors.project.frameworks import SCRIPT
 from actors.registry.projects import project_of
-from actors.runtime.files import open_for_reading
 from actors.runtime.threads import in_thread
-from actors.service.fetching import MAX_BODY, NoResponse, get
 from actors.service.logs.traces import last_error
 
 # A reloader that polls scans for the first time after it has started a server. It misses an edit before that.
@@ -41,13 +33,12 @@ BUSY_TIMEOUT = 6.0
 # Time for the rest of an error to be printed, and for a server that survives the error to listen.
 QUIET_AFTER_ERROR = 0.25
 # Only the newest few modules of the last minutes are compared with the copies that Vite serves.
-MAX_COMPARED, MAX_COMPARED_AGE, VITE_TIMEOUT = 5, 600.0, 2.0
+MAX_COMPARED, MAX_COMPARED_AGE = 5, 600.0
 # Time for a new process to listen. It is limited, as the listener may be outside the tree, in Docker.
 LISTEN_TIMEOUT = 3.0
 
-_HAS_IMPORTS = re.compile(r"\bimport\b|\bfrom\s*[\"']")
-# For each service, the time of the newest edit that an earlier check has seen it load in place.
-_loaded: dict[str, float] = {}
+# By service and branch of its tree, the time of the newest edit that a check has seen it load in place.
+_loaded: dict[tuple[str, int], float] = {}
 
 
 @dataclass(frozen=True)
@@ -178,67 +169,103 @@ async def settle(monitor: Monitor, deadline: float, limit: Policy | None, cwd: s
     # Until the server is there, its processes do not show how it reloads.
     while _observation(monitor).state == "starting" and time.time() < deadline:
         await monitor.sample()
-    log = [text for _, text in monitor.lines]
-    changes = await in_thread(changes_of, monitor.service, monitor.processes, log, files)
-    if monitor.service.alive and (monitor.service.outdated or changes.settings_file):
+    each = [await _settle_server(monitor, server, files, deadline, limit) for server in monitor.tree.servers]
+    if monitor.service.alive and monitor.service.answering is None:
+        # Only its output can tell how a watcher or a worker is doing.
+        await monitor.wait_idle(0.5, not_before=time.time() + SAMPLE_INTERVAL)
+    settled = next((one for one in each if one.obstacle or one.unverified), each[0])
+    return replace(settled, since=max(one.since for one in each), edited=max(one.edited for one in each))
+
+
+async def _settle_server(
+    monitor: Monitor, server: Server, files: Files, deadline: float, limit: Policy | None
+) -> Settled:
+    service, log = monitor.service, [text for _, text in monitor.lines_since(monitor.started)]
+    changes = await in_thread(changes_of, service, server, log, files)
+    if service.alive and (service.outdated or changes.settings_file):
         stale = problem("stale/env-file", file=changes.settings_file, name=service.name)
         stale = stale if changes.settings_file else problem("stale/settings", name=service.name)
         return Settled(edited=changes.edited.time, unverified=stale)
 
+    def look() -> Observation:
+        if server.role == "second":
+            return _observation_of_second(monitor, server.branch, changes)
+        return _observation(monitor, changes.code.time)
+
     async def observe() -> Observation:
         await monitor.sample()
-        return _observation(monitor, changes.code.time)
+        return look()
 
     wait = partial(
         wait_loaded, deadline=deadline, observe=observe, touch=lambda path: in_thread(touch, path, limit)
     )
-    known = _loaded.get(service.id, 0.0)
+    key = service.id, server.branch if server.role == "second" else 0
+    known = _loaded.get(key, 0.0)
     # The search for edits takes time, in which the reloader may have started the new process.
-    is_behind = changes.restarts and changes.code.time > monitor.processes.serving_since
-    seen = await observe() if is_behind else _observation(monitor, changes.code.time)
+    seen = await observe() if changes.restarts and changes.code.time > server.since else look()
     outcome = await wait(changes if changes.noticed > known else replace(changes, lag=0.0), seen)
     unseen = [edit for edit in files.edits(SCRIPT) if edit.time > max(known, time.time() - MAX_COMPARED_AGE)]
-    for edit in sorted(unseen, reverse=True)[:MAX_COMPARED]:
-        if outcome == "loaded" and await _vite_has_missed(monitor, edit, files.name_of(edit.path)):
+    for edit in sorted(unseen, reverse=True)[:MAX_COMPARED] if server.role != "second" else ():
+        if outcome == "loaded" and await vite_has_missed(monitor, edit, files.name_of(edit.path)):
             changes = replace(changes, edited=edit, noticed=time.time())
             is_touched = await in_thread(touch, edit.path, limit)
             outcome = await wait(changes, await observe()) if is_touched else "not reloaded"
     if outcome == "loaded":
-        _loaded[service.id] = changes.noticed
-        if monitor.service.answering is None:  # Only its output can tell how a watcher or a worker is doing.
-            await monitor.wait_idle(0.5)
-    return _settled(outcome, changes, monitor, files)
+        _loaded[key] = changes.noticed
+    return _settled(outcome, changes, look().code_since, monitor, files)
 
 
 def _observation(monitor: Monitor, edited: float = 0.0) -> Observation:
-    service, processes, now = monitor.service, monitor.processes, time.time()
-    stirred = max(monitor.last_announcement, processes.newest_since)
+    service, server, now = monitor.service, monitor.server, time.time()
+    stirred = max(monitor.last_announcement, server.newest_since)
     if not service.alive:
         return Observation(now, "ended")
     if service.silent:
         since = max(monitor.started, stirred)
-        lines = monitor.lines_since(max(edited, monitor.last_announcement, since - FIRST_SCAN_DELAY))
-        failed = lines[-1][0] if last_error([text for _, text in lines]) is not None else 0.0
+        failed = _failure(monitor, max(edited, since - FIRST_SCAN_DELAY))
         return Observation(now, "silent", since, stirred, failed=failed, idle=monitor.idle)
     return Observation(
         now,
         "running" if service.status == "running" else "starting",
-        max(monitor.started, processes.serving_since),
+        max(monitor.started, server.since),
         stirred,
-        lacks_port=bool(service.url) and not processes.listening_pids,
+        lacks_port=bool(service.url) and not server.listens,
         idle=monitor.idle,
     )
 
 
-def _settled(outcome: Outcome, changes: Changes, monitor: Monitor, files: Files) -> Settled:
+def _observation_of_second(monitor: Monitor, branch: int, changes: Changes) -> Observation:
+    """Nothing says whether a second server should answer, so only an error shows that it does not."""
+    now, edited = time.time(), changes.code.time
+    server = next((server for server in monitor.tree.servers[1:] if server.branch == branch), None)
+    if server is None:  # It has ended, and the log has the reason.
+        return Observation(now, code_since=now, idle=monitor.idle)
+    if changes.restarts and server.since < edited and (failed := _failure(monitor, edited)):
+        return Observation(now, "silent", failed, failed=failed, idle=monitor.idle)
+    stirred = max(monitor.last_announcement, server.newest_since)
+    is_starting = bool(changes.code.path) and not (server.listens or monitor.idle)
+    return Observation(now, "running", server.since, stirred, lacks_port=is_starting, idle=monitor.idle)
+
+
+def _failure(monitor: Monitor, since: float) -> float:
+    """If the latest attempt to start has printed an error: the time of the last line. Otherwise 0."""
+    lines = monitor.lines_since(max(since, monitor.last_announcement))
+    return lines[-1][0] if last_error([text for _, text in lines]) is not None else 0.0
+
+
+def _settled(outcome: Outcome, changes: Changes, loaded: float, monitor: Monitor, files: Files) -> Settled:
+    """The server has the code of the time `loaded`."""
     name, edit = monitor.service.name, changes.edited
-    late = changes.code if changes.code.time > monitor.processes.serving_since else edit
+    late = changes.code if changes.code.time > loaded else edit
     file = files.name_of(late.path) if late.path else ""
-    change = (
-        problem("file-deleted", file=file) if late.path in files.deleted else problem("file-newer", file=file)
-    )
+    if file.endswith("*"):
+        change = problem("file-lost", folder=file.removesuffix("*") or "./")
+    elif late.path in files.deleted:
+        change = problem("file-deleted", file=file)
+    else:
+        change = problem("file-newer", file=file)
     notes = [] if files.complete else [problem("edits-incomplete")]
-    if changes.unused.time > max(monitor.started, monitor.processes.serving_since):
+    if changes.unused.time > max(monitor.started, loaded):
         notes.append(problem("edit-unused", file=files.name_of(changes.unused.path)))
     # An edit of a template does not mend a server that is down.
     since = changes.code.time if monitor.service.silent else edit.time
@@ -266,30 +293,3 @@ def _settled(outcome: Outcome, changes: Changes, monitor: Monitor, files: Files)
         case "not reloaded":
             doubt = problem("stale/not-reloaded", change=change, name=name)
     return replace(settled, unverified=doubt)
-
-
-async def _vite_has_missed(monitor: Monitor, edit: Edit, name: str) -> bool:
-    """Vite's watcher drops a change that comes within 50 ms of another, and Vite then serves the older copy.
-
-    Only a module that Vite's log names is requested, because Vite would compile any other just for us.
-    """
-    service, lines = monitor.service, monitor.lines_since(edit.time - 1)
-    named_at = [logged_at for logged_at, text in lines if "[vite]" in text and name in text]
-    if not (service.url and named_at):
-        return False
-    base = "/" if service.path else urlsplit(service.url).path
-    with trio.move_on_after(VITE_TIMEOUT), suppress(NoResponse, OSError, ValueError, LookupError, TypeError):
-        module = (await get(origin_of(service.url), base + quote(name, safe="/@$[]()+"))).body
-        encoded_map = module.split(b"sourceMappingURL=data:")[1:][-1].split(b",")[1]
-        [served] = json.loads(base64.b64decode(encoded_map))["sourcesContent"]
-        # If no plugin has compiled the file, the source map holds the file with its imports rewritten.
-        if module.startswith(served.encode()) and _HAS_IMPORTS.search(served):
-            return named_at[-1] < edit.time
-        on_disk = await in_thread(_words, edit.path)
-        return bool(served.lstrip("\ufeff").split() != on_disk)
-    return False
-
-
-def _words(path: str) -> list[str]:
-    with open(open_for_reading(path), encoding="utf-8-sig") as file:
-        return file.read(MAX_BODY).split()

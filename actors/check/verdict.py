@@ -42,6 +42,8 @@ from actors.settings import Settings
 MIN_SETTLE_TIMEOUT = 2.0
 # A server logs a request's traceback after it has answered. After a failed request the wait is longer.
 LOG_TIMEOUT, LOG_TIMEOUT_AFTER_FAILURE = 0.5, 2.0
+# An idle server may still throw from a timer. Its log is read until this long after its last answer.
+LATE_ERROR = 0.075
 # A probe without steps that fails while the service reloads is repeated.
 MAX_PROBES = 3
 # The notes on errors of other paths.
@@ -76,7 +78,7 @@ class _Part:
         """Output that is older than this is about code that no longer runs."""
         monitor = self.monitor
         # A process that is being replaced may still print after its reloader has announced the reload.
-        replaced = monitor.processes.serving_since if monitor.last_reload and not self.is_down else 0.0
+        replaced = monitor.server.since if monitor.last_reload and not self.is_down else 0.0
         return max(self.settled.since, monitor.last_reload, monitor.started, replaced)
 
 
@@ -138,12 +140,12 @@ class _Run:
         for part in self.targets:
             monitor = part.monitor
             for _ in range(MAX_PROBES):
-                serving_since = monitor.processes.serving_since
+                serving_since = monitor.server.since
                 part.path = self._given_path or path_of(part.service.url)
                 part.visit = visit = await self._visit(part) if self._can_visit(part) else None
                 if visit is None or not _has_failed(visit.found):
                     break
-                is_new = abs(monitor.processes.serving_since - serving_since) > 0.05
+                is_new = abs(monitor.server.since - serving_since) > 0.05
                 if not (is_new or monitor.last_reload > visit.began):
                     break
                 if self._request.steps or time.time() > self._deadline:  # Steps change data.
@@ -179,7 +181,7 @@ class _Run:
         async with trio.open_nursery() as waits:
             for other in self._parts:
                 if other.service.kind == "spawned":
-                    waits.start_soon(other.monitor.wait_idle, timeout)
+                    waits.start_soon(other.monitor.wait_idle, timeout, found.last_call + LATE_ERROR)
         path = self._hidden(_without_query(part.path))
         self._visits.append(Visit(part.service.id, path, began, time.time(), self._without_values(found)))
         return self._visits[-1]

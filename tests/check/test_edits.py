@@ -11,7 +11,8 @@ from dataclasses import replace
 import pytest
 
 from actors.check.edits import Files
-from actors.check.monitor import Monitor, Processes, _scan_processes
+from actors.check.monitor import Monitor
+from actors.check.processes import Server, Tree, scan
 from actors.check.reloading import changes_of
 from actors.fleet.views import Service
 from tests.project.conftest import Shop
@@ -40,7 +41,7 @@ class Project(Shop):
     def start(self, cmd, folder="api", program="", **fields):
         self.started = self._later()
         self.service = service_in(self.path / folder, cmd, started_at=int(self.started * 1000), **fields)
-        self.processes = Processes(
+        self.server = Server(
             self.started,
             commands=(tuple(cmd.split()),),
             program=program or cmd.split()[0],
@@ -51,7 +52,7 @@ class Project(Shop):
 
     def changes(self):
         self.files = Files(self.service.dir, str(self.path))
-        return changes_of(self.service, self.processes, [], self.files)
+        return changes_of(self.service, self.server, [], self.files)
 
     def stale(self):
         """The file for which the service needs a new process."""
@@ -190,6 +191,48 @@ def test_a_file_that_nothing_imports_counts_only_if_the_server_can_load_it_unnam
     )
 
 
+@pytest.mark.parametrize(
+    ("cmd", "main", "file", "counts"),
+    [
+        (
+            "python main.py",
+            "def load():\n    return parse(BASE / 'shop.yml')",
+            "etc/shop.yml",
+            True,
+        ),
+        ("python main.py", "def load():\n    return json.load(open('prices.json'))", "prices.json", True),
+        ("python main.py", "MOTD = open('motd.txt').read()", "motd.txt", True),
+        ("python main.py", "if DEBUG: import tools", "tools.py", True),
+        ("python main.py", "from shop import cart, \\\r\n    prices", "shop/prices.py", True),
+        ("node main.js", "const page = fs.readFileSync(`${__dirname}/page.html`)", "page.html", True),
+        ("node main.js", "load(`config/${mode}.json`)", "config/development.json", True),
+        ("node main.js", "import db from 'store/db'", "app/store/db.js", True),
+        ("node -r esbuild-register main.js", "", "main.js", True),
+        ("go run main.go", "", "config.yaml", True),
+        ("go run main.go", "", "templates/home.tmpl", True),
+        ("nginx -c site.conf", "", "site.conf", True),
+        ("node main.js", "app.get('/', () => fs.readFileSync('page.html'))", "page.html", False),
+        ("python main.py", "json.load(open('a.json'))\njson.dump(a, open('a.json', 'w'))", "a.json", False),
+        ("node main.js", "", "config.example.json", False),
+        ("node main.js", "", "tsconfig.json", False),
+        ("node main.js", "", "compose.yaml", False),
+    ],
+)
+def test_a_file_that_a_server_reads_once_counts(project, cmd, main, file, counts):
+    project.write({f"api/{cmd.split()[-1]}": main, f"api/{file}": ""}).start(cmd)
+    assert project.stale() is None
+    assert project.write({f"api/{file}": " "}).stale() == (file if counts else None)
+
+
+@pytest.mark.parametrize(("beside", "stale"), [("b.js", "routes/*"), ("b.sqlite3", None)])
+def test_a_deletion_without_a_trace_shows_in_its_folders_time(project, beside, stale):
+    routes = {f"api/routes/{name}": "" for name in ("a.js", "c.js", beside)}
+    project.write({"api/main.js": "fs.readdirSync('routes')", **routes}).start("node main.js")
+    (project.path / "api/routes/a.js").unlink()
+    os.utime(project.path / "api/routes", (later := project.started + 10, later))
+    assert project.stale() == stale == project.stale()
+
+
 def test_an_installed_program_runs_none_of_the_projects_code(project):
     project.start("postgres -D data", program="/usr/lib/postgresql/17/bin/postgres")
     assert project.write({"api/main.go": "", "api/main.py": "", "api/.env": ""}).stale() is None
@@ -211,7 +254,7 @@ def test_a_server_that_reloads_in_place_may_read_its_settings_only_once(project)
 @pytest.mark.parametrize(("written", "stale"), [("A=1", ""), ("A=2", ".env")])
 def test_an_env_file_counts_at_once_unless_the_command_wrote_what_the_server_has(project, written, stale):
     project.start("./start .env", env_file=".env").write({"api/.env": written})
-    project.processes = replace(project.processes, variables={"A": "1"})
+    project.server = replace(project.server, variables={"A": "1"})
     assert project.changes().settings_file == stale
 
 
@@ -226,7 +269,7 @@ def test_an_env_file_counts_at_once_unless_the_command_wrote_what_the_server_has
 )
 def test_a_word_in_the_log_is_no_reload_without_a_new_process(line, serving_since, reloaded):
     monitor = Monitor(service_in("", "", answering=True, log=(line,), log_times=(5000,)), None)
-    monitor.processes = Processes(serving_since)
+    monitor.tree = Tree((Server(serving_since),))
     assert monitor.last_reload == reloaded
 
 
@@ -244,15 +287,15 @@ def test_a_child_that_a_server_has_forked_is_not_a_new_server(has_port):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-S", "-c", FORKING], **pipes) as server:
         port = int(server.stdout.readline())
-        processes = _scan_processes(server.pid, port if has_port else None)
-    assert (processes.serving_pid, len(processes.pids)) == (server.pid, 2)
+        tree = scan(server.pid, port if has_port else None)
+    assert (tree.servers[0].pid, len(tree.pids)) == (server.pid, 2)
 
 
 def test_a_reloader_whose_server_has_crashed_is_told_from_its_shell(monkeypatch):
-    monkeypatch.setattr("actors.check.monitor.started", lambda process: 1.0)
+    monkeypatch.setattr("actors.check.processes.started", lambda process: 1.0)
     command = f"{sys.executable} -S -c 'print(flush=True); input()' --watch; true"
     with subprocess.Popen(command, shell=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as shell:
         shell.stdout.readline()
-        processes = _scan_processes(shell.pid, None)
+        tree = scan(shell.pid, None)
         shell.stdin.write(b"\n")
-    assert processes.program == os.path.realpath(sys.executable)
+    assert tree.servers[0].program == os.path.realpath(sys.executable)

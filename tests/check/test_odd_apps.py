@@ -75,6 +75,20 @@ def test_json_that_node_imports_is_code(world, client, watches):
         assert faults(client) == []
 
 
+@pytest.mark.parametrize("watches", [False, True])
+def test_a_second_server_of_a_service_must_load_its_edit_too(world, client, watches):
+    (world.project / "config.json").write_text('{"status": 200}')
+    (world.project / "web.js").write_text(NODE)
+    (api := world.project / "api.js").write_text(sound := NODE.replace("process.env.PORT", "0"))
+    node = require("node")
+    client.serve("register", name="app", cmd=f"{node} {'--watch' * watches} api.js & {node} web.js | cat")
+    assert check(client)[0]["ok"]
+    api.write_text(f"nosuch();\n{sound}")
+    assert ("nosuch is not defined" if watches else "api.js is newer than the service") in check(client)[1]
+    api.write_text(sound)
+    assert check(client)[0]["verdict"] == ("ok" if watches else "unverified")
+
+
 def test_a_crash_that_keep_alive_has_covered_is_noted_once(world, client):
     cmd = "test -e ran && exec sleep 50; touch ran; sleep 0.2; exit 1"
     client.serve("register", name="worker", cmd=cmd, ready="start", keepAlive=True, wait=0)

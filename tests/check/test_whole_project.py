@@ -74,6 +74,9 @@ def test_without_an_id_every_service_is_checked_and_with_a_path_the_one_with_pag
     assert "process: jobs: exited with code 3" in check(client, browser=False)[1]
     client.serve("register", name="docs", kind="static")
     assert "give one as id: web, docs" in client.refusal("check", path="/login")
+    for name in ("web", "docs"):
+        client.serve("stop", id=name)
+    assert "give one as id: api" in client.refusal("check", path="/login")
 
 
 def test_an_error_stands_for_every_caller_until_its_request_succeeds(world, client, broken):

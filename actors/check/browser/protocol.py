@@ -158,6 +158,8 @@ class Seen(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
     # These two only answer `Finish`. The outline has a role and a name for each item, in the page's order.
     outline: list[tuple[str, str]] = []
     screenshot: bytes = b""
+    # When the page was last seen to give a server's own code something to do. Loading a script does not.
+    last_call: float = 0.0
 
 
 class Broken(msgspec.Struct, frozen=True, tag=True):

@@ -37,6 +37,7 @@ _STATUS_IN_LOG = re.compile(r"(?:status of|response code:) (\d{3})")
 _SOCKET_FAILED = re.compile(r"WebSocket connection to '(.*?)' failed: ?(.*)", re.DOTALL)
 _REJECTED = re.compile(r"MIME type (?:of )?\(?['\"][^'\"]*['\"]\)?|'integrity' attribute")
 _QUOTED_URL = re.compile(r"'(http[^']*)'")
+_VITES_GREETING = '{"type":"connected"}'
 _FORMAT = re.compile(r"%[csdifoO]")
 # Without one of these, the browser may use a file again after it has been edited.
 _NEVER_STALE = re.compile(r"no-cache|no-store|max-age=0")
@@ -59,6 +60,7 @@ class Recording:
         self.is_opening = True
         # Grows with every event after which the page may have more to do.
         self.activity = 0
+        self._called_at = 0.0
         self.exchanges: list[Exchange] = []
         self.errors: dict[object, tuple[PageError, list[Frame]]] = {}
         self.blocks: list[tuple[Block, list[Frame]]] = []
@@ -91,6 +93,11 @@ class Recording:
         """The open requests to this machine that have not even a status yet."""
         requests = (self._requests[request] for request in self._open if isinstance(request, Request))
         return [exchange for exchange in requests if exchange.status is None and is_local(exchange.url)]
+
+    @property
+    def last_call(self) -> float:
+        """When a server's own code last had something to do for the page."""
+        return time.time() if self.step or self.unanswered else self._called_at
 
     @property
     def has_trouble(self) -> bool:
@@ -150,6 +157,8 @@ class Recording:
         # The event has come later than the request, and so perhaps later than the server's traceback.
         if (sent_at := request.timing["startTime"] / 1000) > self.step_began - 1:
             exchange.time = min(exchange.time, sent_at)
+        if exchange.kind == "data":  # Its body may never end.
+            self._note_call()
         if is_refused_write(exchange):
             self.refusals.append((exchange, response))
         if response.status >= 400 or exchange.is_html:
@@ -169,9 +178,11 @@ class Recording:
 
     def on_request_finished(self, request: Request) -> None:
         self._stop_waiting(request)
+        if (exchange := self._requests.get(request)) and exchange.kind not in ("script", "stylesheet"):
+            self._note_call()
 
     def on_request_failed(self, request: Request) -> None:
-        self._stop_waiting(request)
+        self.on_request_finished(request)
         if exchange := self._requests.get(request):
             exchange.error = request.failure or "net::ERR_FAILED"
             if exchange.status is None and exchange.kind == "data":  # It has no time of its own.
@@ -179,14 +190,17 @@ class Recording:
             self._note_importer(request)
 
     def on_socket(self, socket: WebSocket) -> None:
-        def on_first_event(_: object) -> None:
+        def on_first_event(message: object) -> None:
             self._stop_waiting(socket)
+            if message != _VITES_GREETING:
+                self._note_call()
 
         self.exchanges.append(Exchange(socket.url[:MAX_TEXT], "GET", "socket", time.time(), self.step))
         # A dev server greets at once. An app that is drawn through its socket is waited for as a blank page.
         self._wait_for(socket, SHORT_TIMEOUT / 5)
         socket.once("framereceived", on_first_event)
         socket.once("close", on_first_event)
+        socket.on("framesent", lambda _: self._note_call())
 
     def on_log_entry(self, event: Json) -> None:
         """The only report of why a socket has failed, and of the status of an answer that was rejected."""
@@ -274,6 +288,9 @@ class Recording:
         # Each kind of error has a limit of its own, so that a flood of messages cannot hide an exception.
         if sum(_kind(other) == _kind(error) for other, _ in self.errors.values()) < MAX_ERRORS:
             self.errors.setdefault(key, (error, frames))
+
+    def _note_call(self) -> None:
+        self._called_at = time.time()
 
     def _note_importer(self, request: Request) -> None:
         if request.resource_type == "script":

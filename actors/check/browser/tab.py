@@ -138,6 +138,7 @@ class Tab:
             unfinished,
             outline,
             screenshot,
+            recording.last_call,
         )
 
     @property

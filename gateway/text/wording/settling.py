@@ -12,6 +12,7 @@ SENTENCES = {
     "stale/not-reloaded": "{change} the service, which has not reloaded; restart {name}",
     "file-newer": "{file} is newer than",
     "file-deleted": "{file} was deleted or renamed after the start of",
+    "file-lost": "a file in {folder} was deleted or moved after the start of",
     "stale/exited": "it exited before {file} was edited; start {name}",
     "edit-unused": "{file} is newer than the service, which does not seem to use it",
     "edits-incomplete": "its directory has too many files, so some were not searched for edits",
