@@ -4,6 +4,9 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from msgspec.structs import replace
+
+from actors.model.problem import Problem, problem
 from actors.model.verdict import Fault
 from actors.service.logs.traces import FROM_BROWSER, Trace, find_errors
 
@@ -12,6 +15,14 @@ MAX_MESSAGE = 400
 MAX_PLACES = 2
 
 AT = "\n  at "
+# A mistake in the code, as opposed to an error that the code raises on purpose.
+PROGRAMMING_ERROR = re.compile(
+    r"\b(?:Type|Reference|Syntax|Range|URI|Eval|Name|Attribute|Key|Index|Import|ModuleNotFound|NoMethod"
+    r"|ZeroDivision|Operational|Programming|\w*Database)Error(?::| \[| \(|$)|NullPointer|panic"
+    r"|^.*(?:Cannot (?:read|set) properties of (?:null|undefined)"
+    r"|Error: \S+ is not (?:a function|defined|iterable))",
+    re.MULTILINE,
+)
 _WORDS = re.compile(r"[^\W\d]+")
 # Words that a log, an overlay or a console puts before an error. They do not tell two errors apart.
 _FILLER = {"uncaught", "in", "promise", "error", "unhandledrejection", "unhandled", "rejection", "browser"}
@@ -54,6 +65,17 @@ def is_known(from_a_tab: Fault, found: Iterable[Fault]) -> bool:
     """Compares only the messages, because a tab gives lines of the served script and not of the source."""
     message = Fault("log", _split(from_a_tab)[0])
     return any(is_same(message, Fault("browser", _split(fault)[0])) for fault in found)
+
+
+def named(name: str, detail: Problem) -> Problem:
+    """With a service's name before it, unless the name is empty."""
+    return problem("of-service", name=name, detail=detail) if name else detail
+
+
+def named_fault(name: str, fault: Fault) -> Fault:
+    if isinstance(fault.text, str):
+        return replace(fault, text=f"{name}: {fault.text}") if name else fault
+    return replace(fault, text=named(name, fault.text))
 
 
 def _split(fault: Fault) -> tuple[str, list[str]]:

@@ -17,10 +17,10 @@ import trio
 from actors.check.browser.judging import ABORTED, Observed, judge
 from actors.check.browser.outline import outline_of
 from actors.check.browser.protocol import Do, Exchange, Finish, Open, Seen
-from actors.check.browser.protocol import origin_of as origin_of
 from actors.check.browser.reaching import Stop
 from actors.check.browser.running import GRACE, Browser, Driver
-from actors.check.browser.site import Site, route_of, status_text
+from actors.check.browser.site import Site, status_text
+from actors.check.browser.urls import origin_of, route_of
 from actors.check.messages import BROWSER_SETTING, Check
 from actors.check.resources import resource_faults
 from actors.fleet.views import Service
@@ -75,6 +75,10 @@ class Findings:
     requests: list[SeenRequest] = field(default_factory=list)
     # When the visit last gave a server's own code something to do.
     last_call: float = 0.0
+
+    @property
+    def has_failed(self) -> bool:
+        return bool(self.request_faults or self.page_faults or self.symptoms)
 
 
 def chosen_path(given: str, service: Service) -> str:

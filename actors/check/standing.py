@@ -8,7 +8,6 @@ The errors are kept in a file, so that every nursery and the command line judge 
 write the file reads the same errors from the log again.
 """
 
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,7 +15,7 @@ from dataclasses import dataclass
 import msgspec
 from msgspec.structs import replace
 
-from actors.check.faults import is_known, is_same, logged_faults
+from actors.check.faults import PROGRAMMING_ERROR, is_known, is_same, logged_faults
 from actors.check.probing import Findings, SeenRequest
 from actors.model.problem import problem
 from actors.model.verdict import Fault, Step
@@ -32,11 +31,6 @@ NEAR_LINES, NEAR_SECONDS = 3, 1.0
 ROUNDING = 0.001
 # The browser may report a request this long after the server has got it.
 BROWSER_LAG = 2.0
-
-_PROGRAMMING_ERROR = re.compile(
-    r"\b(?:Type|Reference|Syntax|Range|Name|Attribute|Key|Index|Import|ModuleNotFound|NoMethod|ZeroDivision"
-    r"|Operational|Programming|\w*Database)Error\b|NullPointer|panic"
-)
 
 Lines = Sequence[tuple[float, str]]
 
@@ -110,7 +104,7 @@ def refusal_behind(error: Error, visits: Sequence[Visit]) -> SeenRequest | None:
     Many servers log a wrong password with a stack. A fault in the code counts, whatever status it has got.
     """
     requests = [seen for visit in visits for seen in visit.found.requests]
-    if error.fault.source != "log" or _PROGRAMMING_ERROR.search(str(error.fault.text)):
+    if error.fault.source != "log" or PROGRAMMING_ERROR.search(str(error.fault.text)):
         return None
     near = [seen for seen in requests if abs(error.time - seen.time) < BROWSER_LAG]
     if any(seen.status is None or seen.status >= 500 for seen in near):

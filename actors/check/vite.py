@@ -8,7 +8,7 @@ from urllib.parse import quote, urlsplit
 
 import trio
 
-from actors.check.browser.protocol import origin_of
+from actors.check.browser.urls import origin_of
 from actors.check.edits import Edit
 from actors.check.monitor import Monitor
 from actors.runtime.files import open_for_reading

@@ -23,6 +23,7 @@ from playwright.async_api import Browser, Error, Playwright, async_playwright
 
 from actors.check.browser.protocol import MAX_MESSAGE, Broken, Command, Hello, Open, Reply
 from actors.check.browser.tab import Tab
+from actors.check.browser.window import Window
 
 CLOSE_TIMEOUT = 2.0
 FOLDER_PREFIX = "dsh-nursery-check-"
@@ -140,8 +141,8 @@ async def _serve(browser: Browser, reader: asyncio.StreamReader, writer: asyncio
         nonlocal tab
         if isinstance(command, Open) and command.storage is not None:
             if tab:
-                await tab.close()
-            tab = await Tab.create(browser, command.storage, command.viewport)
+                await tab.window.context.close()
+            tab = Tab(await Window.create(browser, command.storage, command.viewport))
         assert tab is not None
         return await tab.answer(command)
 

@@ -11,21 +11,13 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from actors.check.browser.exchanges import is_refused_write, lacking_answers
 from actors.check.browser.outline import BUTTONS, FIELDS, TEXTS, offers
-from actors.check.browser.protocol import (
-    Block,
-    Exchange,
-    PageError,
-    Place,
-    Seen,
-    is_local,
-    is_refused_write,
-    lacking_answers,
-    origin_of,
-)
+from actors.check.browser.protocol import Block, Exchange, PageError, Place, Seen
 from actors.check.browser.reaching import Stop, missed_stops
-from actors.check.browser.site import Site, route_of, status_text
-from actors.check.faults import described
+from actors.check.browser.site import Site, status_text
+from actors.check.browser.urls import is_local, origin_of, route_of
+from actors.check.faults import PROGRAMMING_ERROR, described
 from actors.model.problem import Problem, problem
 from actors.model.verdict import Fault
 from actors.net.urls import without_url_secrets
@@ -40,11 +32,6 @@ _TOOL_REQUEST = re.compile(r"/favicon\.ico$|/__nextjs|\.hot-update\.json$")
 _NO_CONNECTION = re.compile(r"ERR_(?:CONNECTION_|EMPTY_RESPONSE|ADDRESS_|SSL_|INVALID_HTTP)")
 _NETWORK_ERROR = re.compile(
     r"Failed to fetch|Network ?Error|network error|Loading (?:CSS )?chunk|importScripts"
-)
-_PROGRAMMING_ERROR = re.compile(
-    r"^(?:Type|Reference|Syntax|Range|URI|Eval)Error: "
-    r"|Cannot (?:read|set) properties of (?:null|undefined)"
-    r"|\w+Error: \S+ is not (?:a function|defined|iterable)"
 )
 _UNDEFINED = re.compile(r"ReferenceError: (\S+) is not defined")
 _GLOBAL = re.compile(r"\b(?:window|globalThis|self|jQuery)\b|\$[(.]")
@@ -284,7 +271,7 @@ class _PageJudge:
                 "/@vite/client" in error.url
             ):  # The client only complains about its own socket, or repeats an error.
                 continue
-            if error.how == "logged" and (is_network or not _PROGRAMMING_ERROR.search(message)):
+            if error.how == "logged" and (is_network or not PROGRAMMING_ERROR.match(message)):
                 logged.append(message)
             elif self._may_want_internet(error):
                 offline.append(message.partition("\n")[0][:200])

@@ -3,12 +3,7 @@
 A `deadline` is a time as `time.time` gives it.
 """
 
-import ipaddress
-import re
-from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, Literal
-from urllib.parse import urlsplit
 
 import msgspec
 
@@ -21,10 +16,6 @@ MAX_MESSAGE = 64 << 20
 
 # A file of the project, and a line in it.
 Place = tuple[str, int]
-
-# A server holds a request for such a path open on purpose.
-_LONG_POLL = re.compile(r"(?i)poll|reload|sock|event|stream|hmr|subscri|watch|wait|changes|updates")
-_LONG_POLL_BY_POST = re.compile(r"/(?:poll|longpolling|socket\.io|sockjs[\w-]*)(?:/|$)")
 
 
 class Hello(msgspec.Struct, frozen=True, tag=True):
@@ -169,38 +160,3 @@ class Broken(msgspec.Struct, frozen=True, tag=True):
 
 
 Reply = Seen | Storage | Broken
-
-
-def is_refused_write(exchange: Exchange) -> bool:
-    """Whether a step has made the page send data, and a server on this machine has answered with 4xx."""
-    is_write = exchange.kind == "data" and exchange.method not in ("GET", "HEAD", "OPTIONS")
-    return is_write and exchange.step > 0 and exchange.status in range(400, 500) and is_local(exchange.url)
-
-
-def lacking_answers(exchanges: Sequence[Exchange]) -> list[Exchange]:
-    """The page's requests for data that are still open. A path that has been answered before is polled."""
-    data = [exchange for exchange in exchanges if exchange.kind == "data" and is_local(exchange.url)]
-    polled = {urlsplit(done.url).path for done in data if done.status and done.method == "GET"}
-
-    def may_stay_open(exchange: Exchange) -> bool:
-        path = urlsplit(exchange.url).path
-        if exchange.method == "GET":
-            return path in polled or bool(_LONG_POLL.search(path))
-        return bool(_LONG_POLL_BY_POST.search(path))
-
-    return [sent for sent in data if not (sent.status or sent.error or may_stay_open(sent))]
-
-
-def is_local(url: str) -> bool:
-    """Whether the URL leads to this machine."""
-    with suppress(ValueError):
-        host = urlsplit(url.removeprefix("blob:")).hostname or ""
-        if f".{host}".endswith(".localhost"):
-            return True
-        address = ipaddress.ip_address(host)
-        return address.is_loopback or address.is_unspecified
-    return False
-
-
-def origin_of(url: str) -> str:
-    return "/".join(url.split("/", 3)[:3])

@@ -5,11 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from urllib.parse import unquote
 
-from actors.check.browser.protocol import (
-    View,
-    is_local,
-)
-from actors.check.browser.site import Site, route_of, status_text
+from actors.check.browser.protocol import View
+from actors.check.browser.site import Site, status_text
+from actors.check.browser.urls import is_local, route_of
 from actors.model.problem import Problem, problem
 
 _NO_VIEW = View("")

@@ -9,7 +9,9 @@ from urllib.parse import urlsplit
 
 from playwright.async_api import Error, Request, Response, WebError, WebSocket
 
-from actors.check.browser.protocol import Block, Exchange, PageError, is_local, is_refused_write
+from actors.check.browser.exchanges import is_refused_write
+from actors.check.browser.protocol import Block, Exchange, PageError
+from actors.check.browser.urls import is_local
 
 Json = dict[str, Any]
 

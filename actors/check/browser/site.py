@@ -1,16 +1,12 @@
 """Which service a URL leads to, and how a result shows the URL."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 from urllib.parse import urlsplit
 
-from actors.check.browser.protocol import (
-    is_local,
-    origin_of,
-)
+from actors.check.browser.urls import is_local, origin_of, route_of
 from actors.fleet.views import Service
 from actors.net.urls import without_url_secrets
 
@@ -49,15 +45,6 @@ class Site:
             ):
                 return service
         return None
-
-
-def route_of(url: str) -> str:
-    """The path. A fragment may hold a secret, so it is kept only where a router has put a path there."""
-    with suppress(ValueError):
-        parts = urlsplit(url)
-        route = re.match(r"!?/[^?=&]*(?=$|\?)", parts.fragment)
-        return f"{parts.path}#{route[0]}" if route else parts.path
-    return ""
 
 
 def _address(url: str) -> tuple[str, int]:

@@ -9,7 +9,8 @@ from contextlib import suppress
 from typing import Any
 from urllib.parse import unquote, urljoin, urlsplit
 
-from actors.check.browser.protocol import Place, origin_of
+from actors.check.browser.protocol import Place
+from actors.check.browser.urls import origin_of
 
 _DIGITS = string.ascii_uppercase + string.ascii_lowercase + string.digits + "+/"
 _SCHEME = re.compile(r"^file://|^(?:webpack|turbopack)[\w-]*://[^/]*/(?:\[project\]/|\([\w-]+\)/)?(?:\./)?")

@@ -1,0 +1,93 @@
+"""Fills in what the browser's events lack: the lines in the project's files, and some answers' contents."""
+
+import difflib
+import re
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from playwright.async_api import Error
+
+from actors.check.browser.protocol import PageError, Place
+from actors.check.browser.recording import Frame
+from actors.check.browser.source_maps import Sources
+from actors.check.browser.urls import is_local
+from actors.check.browser.window import Window
+from actors.service.logs.traces import is_library
+
+MAX_FRAMES = 12
+
+_VITES_OWN = re.compile(r"/@vite/|/@react-refresh")
+
+
+class Details:
+    """For one visit."""
+
+    def __init__(self, window: Window) -> None:
+        self._window = window
+        self._sources = Sources(self._download)
+
+    async def look_up(self) -> None:
+        recording = self._window.recording
+        for error, frames in recording.all_errors():
+            if frames and not error.url:
+                error.url, error.places = frames[0].url, await self._own_places(frames)
+                await self._read_line(error, frames[0])
+        for block, frames in recording.blocks:
+            block.places = block.places or await self._own_places(frames)
+        while recording.refusals:
+            exchange, response = recording.refusals.pop()
+            with suppress(Error, UnicodeDecodeError):
+                exchange.refusal = "" if exchange.is_html else " ".join((await response.text())[:200].split())
+        for exchange in recording.exchanges:
+            # The browser does not report the status of an answer that it rejects for its media type.
+            if exchange.url in recording.rejected and exchange.status is None and is_local(exchange.url):
+                again = await self._window.context.request.get(exchange.url)
+                exchange.status = again.status
+                exchange.is_html = again.headers.get("content-type", "").startswith("text/html")
+            if is_local(importer := recording.importers.pop(exchange.url, "")) and is_local(exchange.url):
+                name = urlsplit(exchange.url).path.rpartition("/")[2]
+                lines = (await self._sources.text(importer)).split("\n")
+                found = [
+                    Frame(importer, number, line.find(name))
+                    for number, line in enumerate(lines)
+                    if name in line
+                ]
+                exchange.places = await self._own_places(found[:1])
+
+    async def _own_places(self, frames: list[Frame]) -> tuple[Place, ...]:
+        places: list[Place] = []
+        for frame in frames[:MAX_FRAMES]:
+            is_tool = is_library(frame.url) or _VITES_OWN.search(frame.url)
+            if len(places) < 2 and frame.url.startswith("http") and is_local(frame.url) and not is_tool:
+                place = await self._sources.original(*frame)
+                if not is_library(place[0]):
+                    places.append(place)
+        return tuple(places)
+
+    async def _read_line(self, error: PageError, frame: Frame) -> None:
+        if error.how == "logged" or not is_local(frame.url) or is_library(frame.url):
+            return
+        text = await self._sources.text(frame.url)
+        line = "".join(text.split("\n")[frame.line : frame.line + 1])
+        error.line = line[max(0, frame.column - 100) : frame.column + 100]
+        if undefined := re.match(r"ReferenceError: (\w{4,}) is not defined", error.message):
+            name = undefined[1].lower()
+            names = {*re.findall(r"\w+", text), *(await self._window.evaluate("Object.keys(window)") or ())}
+            others = {other.lower() for other in (*names, "console")} - {
+                name,
+                f"{name}s",
+                name.removesuffix("s"),
+            }
+            error.is_misspelt = bool(difflib.get_close_matches(name, others, cutoff=0.85))
+
+    async def _download(self, url: str) -> str:
+        """A document is never requested again, because that may change something on the server."""
+        with suppress(Error, UnicodeDecodeError):
+            if document := self._window.recording.documents.get(url.partition("#")[0]):
+                return await document.text()
+            if url.endswith(".map") or any(
+                exchange.url == url and exchange.kind == "script"
+                for exchange in self._window.recording.exchanges
+            ):
+                return await (await self._window.context.request.get(url, max_redirects=0)).text()
+        return ""

@@ -1,0 +1,32 @@
+"""The rules about a page's requests that the driver needs for waiting, and the nursery for judging."""
+
+import re
+from collections.abc import Sequence
+from urllib.parse import urlsplit
+
+from actors.check.browser.protocol import Exchange
+from actors.check.browser.urls import is_local
+
+# A server holds a request for such a path open on purpose.
+_LONG_POLL = re.compile(r"(?i)poll|reload|sock|event|stream|hmr|subscri|watch|wait|changes|updates")
+_LONG_POLL_BY_POST = re.compile(r"/(?:poll|longpolling|socket\.io|sockjs[\w-]*)(?:/|$)")
+
+
+def is_refused_write(exchange: Exchange) -> bool:
+    """Whether a step has made the page send data, and a server on this machine has answered with 4xx."""
+    is_write = exchange.kind == "data" and exchange.method not in ("GET", "HEAD", "OPTIONS")
+    return is_write and exchange.step > 0 and exchange.status in range(400, 500) and is_local(exchange.url)
+
+
+def lacking_answers(exchanges: Sequence[Exchange]) -> list[Exchange]:
+    """The page's requests for data that are still open. A path that has been answered before is polled."""
+    data = [exchange for exchange in exchanges if exchange.kind == "data" and is_local(exchange.url)]
+    polled = {urlsplit(done.url).path for done in data if done.status and done.method == "GET"}
+
+    def may_stay_open(exchange: Exchange) -> bool:
+        path = urlsplit(exchange.url).path
+        if exchange.method == "GET":
+            return path in polled or bool(_LONG_POLL.search(path))
+        return bool(_LONG_POLL_BY_POST.search(path))
+
+    return [sent for sent in data if not (sent.status or sent.error or may_stay_open(sent))]
