@@ -18,6 +18,7 @@ import msgspec
 import trio
 
 from actors.model.problem import Problem, problem
+from actors.model.protocols import is_http
 from actors.process.tree import NOT_INHERITED
 from actors.runtime.errors import Refusal, reason_of
 from actors.sandbox.programs import NEUTRAL_DIRECTORY, find_program, not_found, trusted_environment
@@ -49,6 +50,8 @@ def place_of(target: Target, url: str, directory: str, entry: str) -> Place:
     if target == "url":
         if not url:
             raise Refusal("no-address")
+        if not is_http(url):
+            raise Refusal("not-http", url=url)
         return Place(target, url)
     path = os.path.abspath(directory)
     if target == "file":

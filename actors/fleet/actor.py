@@ -157,7 +157,8 @@ class _Fleet:
                 return editing.mentions_of(snapshot, snapshot.find(key))
             case Locate(subdomain):
                 rows = [row for row in (await self.read()).rows.values() if row.subdomain == subdomain]
-                return (await self.views(*rows))[0] if rows else None
+                found = await self.views(*rows) if rows else ()
+                return next((service for service in found if service.speaks_http or not service.url), None)
             case Report(service_id, lines):
                 if owner := await self._remote.owner_of(service_id):
                     await ask_peer(owner, message, within=PEER_TIMEOUT)

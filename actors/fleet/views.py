@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from actors.model.policy import Policy
 from actors.model.problem import Problem, problem
+from actors.model.protocols import TCP, declared_scheme, is_http
 from actors.model.spec import Kind, Row, Spec
 from actors.model.state import Address, Excerpt, Phase, State, Status, Vitals
 from actors.model.verdict import Verdict
@@ -78,6 +79,10 @@ class Service(Spec, frozen=True, kw_only=True, omit_defaults=True):
     def alive(self) -> bool:
         """Whether it runs, or `keepAlive` is about to start it again."""
         return self.status in ("starting", "running") or self.phase == Phase.BACKOFF
+
+    @property
+    def speaks_http(self) -> bool:
+        return is_http(self.url)
 
     @property
     def abandoned(self) -> bool:
@@ -152,12 +157,15 @@ def view(
 ) -> Service:
     vitals = state.vitals or Vitals()
     host = "127.0.0.1" if row.kind == "static" else "localhost"
-    address = vitals.address or Address(host, vitals.port or row.port)
+    address = vitals.address or Address(host, vitals.port or row.port, scheme=declared_scheme(row) or "http")
+    speaks_http = is_http(address.origin)
     path = row.path or address.path
     published = [route.url + path for route in routes if route.port == address.port]
-    should_listen = not row.ready or row.ready.startswith("http:")
-    has_url = address.port and (vitals.address or not row.ready)
-    named = named_origin(row, proxy_port) if has_url or (row.on_demand and should_listen) else ""
+    should_listen = row.ready in ("", TCP) or row.ready.startswith("http:")
+    has_url = address.port and (vitals.address or row.ready in ("", TCP))
+    url = address.origin + (path or "/")
+    has_name = speaks_http and (has_url or (row.on_demand and should_listen))
+    named = named_origin(row, proxy_port) if has_name else ""
     outdated = state.outdated and (state.vitals is not None or state.done)
     folder_gone = row.id not in snapshot.faults and is_folder_gone(row)
     no_answer = problem("no-answer", line=vitals.trouble) if vitals.trouble else None
@@ -167,9 +175,9 @@ def view(
         found_by=row.found.file if row.found else "",
         status=state.status,
         phase=DONE if state.done else state.phase.value,
-        url=address.origin + (path or "/") if has_url else "",
+        url=url if has_url else "",
         named_url=named + (path or "/") if named else "",
-        remote_url=published[-1] if published and has_url else "",
+        remote_url=published[-1] if published and has_url and speaks_http else "",
         restarts=state.restarts,
         owner=None if state.phase is Phase.STOPPED else owner,
         answering=bool(vitals.address) if state.vitals and (should_listen or vitals.address) else None,

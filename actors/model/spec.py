@@ -52,7 +52,9 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     ready: Annotated[
         str,
         Usage(
-            "port (default), http:/path, log:TEXT or start (workers), exit (tasks)", **COMMAND, metavar="WHEN"
+            "port (default), tcp, http:/path, log:TEXT or start (workers), exit (tasks)",
+            **COMMAND,
+            metavar="WHEN",
         ),
     ] = ""
     # Where the project's files expect the service, or 0. It runs there while that port is free.

@@ -13,12 +13,16 @@ def listeners(pids: Collection[int], one_by_one: bool = False) -> list[Listener]
     holders: dict[tuple[str, int], set[int]] = {}
     for pid, address, port in listening(pids, one_by_one):
         holders.setdefault((address.removeprefix("::ffff:"), port), set()).add(pid)
-    parents = set()
+    parents, programs = set(), {}
     for pid in pids if holders else ():
         with unless_hidden:
-            parents.add(psutil.Process(pid).ppid())
+            process = psutil.Process(pid)
+            parents.add(process.ppid())
+            programs[pid] = process.name()
     return [
-        Listener(address, port, frozenset(held_by), delegated=not parents.isdisjoint(held_by))
+        Listener(
+            address, port, frozenset(held_by), not parents.isdisjoint(held_by), programs.get(min(held_by), "")
+        )
         for (address, port), held_by in holders.items()
     ]
 

@@ -42,6 +42,8 @@ class Listener(msgspec.Struct, frozen=True):
     holders: frozenset[int]
     # Whether a holder has children. It may then be a reloader, which holds the socket but never accepts.
     delegated: bool
+    # The name of the first holder's program, if it can be read.
+    program: str = ""
 
 
 class Usage(msgspec.Struct, frozen=True):

@@ -21,7 +21,7 @@ MAX_AFTER = 100
 # No system lets a command have more variables.
 MAX_VARIABLES = 10_000
 
-READY = re.compile(r"port|start|exit|log:\s*\S.*|http:/(?!/).*")
+READY = re.compile(r"port|tcp|start|exit|log:\s*\S.*|http:/(?!/).*")
 
 
 def normalized(patch: Patch) -> Patch:

@@ -1,7 +1,7 @@
 """When a command is ready, and at which address it answers, judged by the sockets that its processes own.
 
 Another program on the same port therefore never counts, and a server on `::1` or on another port is found.
-`main_port.py` decides between several ports.
+`main_port.py` decides between several ports. A database counts only once it takes queries.
 """
 
 import ipaddress
@@ -11,14 +11,19 @@ from contextlib import suppress
 
 import trio
 
+from actors.model.builtin import HOST, READY_LINE, is_builtin
 from actors.model.problem import Problem, problem
+from actors.model.protocols import TCP, declared_scheme, scheme_of_program
+from actors.model.spec import Row
 from actors.model.state import Address
 from actors.process.tree import Listener, Tree
 from actors.registry.ports import ADDRESSES, is_free
 from actors.runtime.errors import Refusal
 from actors.runtime.supervision import background
+from actors.service.database.commands import shell_file
 from actors.service.logs.search import holds
 from actors.service.main_port import Banner, MainPort, PrintedUrl, TcpProbe, reachable
+from actors.service.queries import takes_queries
 
 # The pause between two checks is this share of the time so far. A server is then seen at most 5% late, and
 # a command that never listens costs almost nothing. Output, such as a banner, shortens the pause.
@@ -47,16 +52,24 @@ class Readiness:
     `wait_ready` and `describe` may run at the same time, and either may be cancelled.
     """
 
-    def __init__(self, assigned_port: int, ready: str, *, passes_port: bool) -> None:
-        self._assigned_port = assigned_port
-        self._kind, _, self._argument = (ready or "port").partition(":")
-        self.needs_listener = self._kind in ("port", "http")
+    def __init__(self, row: Row, *, passes_port: bool) -> None:
+        self._row = row
+        self._assigned_port = row.port
+        self._kind, _, self._argument = (row.ready or "port").partition(":")
+        self._scheme = declared_scheme(row)
+        # Our own launcher says when its server is ready. As root it runs the server as another user, whose
+        # sockets are hidden from us in a container.
+        self._is_builtin = is_builtin(row.cmd)
+        if self._is_builtin:
+            self._kind, self._argument = "log", READY_LINE
+        self.needs_listener = self._kind in ("port", TCP, "http")
         self._banner = Banner()
-        self._main_port = MainPort(assigned_port, self._banner, passes_port=passes_port)
+        self._main_port = MainPort(row.port, self._banner, passes_port=passes_port)
         self._accepting = _AcceptCheck()
         self._printed, self._line_found = trio.Event(), trio.Event()
         self._one_check = trio.Lock()
         self._address: Address | None = None
+        self._took_queries: Listener | None = None
         self._ports: set[int] = set()
         self._http_status: int | None = None
         self._has_localhost: dict[str, bool] = {}
@@ -72,10 +85,11 @@ class Readiness:
     async def wait_ready(self, tree: Tree) -> None:
         """Wait until the row's `ready` condition is true."""
         async with background() as tasks:
-            if not self.needs_listener:  # It may listen anyway, and finding its main port can take seconds.
+            # It may listen anyway, and finding its main port can take seconds.
+            if not (self.needs_listener or self._is_builtin):
                 tasks.start_soon(self._wait_answering, tree)
             match self._kind:
-                case "port":
+                case "port" | "tcp":
                     await self._wait_answering(tree)
                 case "start":
                     await trio.sleep(MIN_LIFETIME)
@@ -91,6 +105,11 @@ class Readiness:
 
     async def describe(self, tree: Tree) -> tuple[Address | None, tuple[Problem, ...]]:
         """Where the command answers now, if it does, and notes on its ports and on what we wait for."""
+        if self._is_builtin:
+            if self._closed or not self._line_found.is_set():
+                return None, ()
+            note = problem("database/in-a-shell", file=shell_file(self._row))
+            return Address(HOST, self._assigned_port, scheme=self._scheme), (note,)
         address = await self._check(tree)
         notes = self._port_notes(address) if address or self.needs_listener else []
         if not self._ready and self._kind == "log":
@@ -176,9 +195,14 @@ class Readiness:
         main = [listener for listener in listeners if listener.port == port]
         if not await self._accepting.check(main[0]):
             return None
+        scheme = "" if self._kind == "http" else scheme_of_program(main[0].program) or self._scheme
+        if scheme and not (self._took_queries and self._took_queries.holders & main[0].holders):
+            if not await takes_queries(scheme, reachable(main[0].address), port):
+                return None
+            self._took_queries = main[0]
         host = await self._host(tree, main)
         exposed = not all(ipaddress.ip_address(listener.address).is_loopback for listener in main)
-        printed = self._banner.urls.get(port, PrintedUrl())
+        printed = PrintedUrl(scheme) if scheme else self._banner.urls.get(port, PrintedUrl())
         return Address(host, port, exposed, printed.scheme, printed.path)
 
     async def _host(self, tree: Tree, main: list[Listener]) -> str:

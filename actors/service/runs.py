@@ -14,6 +14,7 @@ import trio
 from msgspec.structs import replace
 
 from actors.host.messages import HostMessage, Identify
+from actors.model.builtin import is_builtin
 from actors.model.problem import Problem, Wording, problem
 from actors.model.spec import Row
 from actors.model.state import Address, Vitals
@@ -29,6 +30,7 @@ from actors.runtime.events import Stream
 from actors.runtime.mailbox import LONG_TIMEOUT, Mailbox
 from actors.runtime.supervision import background
 from actors.sandbox.confinement import confine, permitted_variables
+from actors.service.database.commands import builtin_command, with_passwords
 from actors.service.env_file import (
     env_file_of,
     parse_env_file,
@@ -116,7 +118,7 @@ class Run:
         self._log = log
         self._supervisor = supervisor
         self._facilities = facilities
-        self._readiness = Readiness(row.port, row.ready, passes_port=passes_port_on(row))
+        self._readiness = Readiness(row, passes_port=passes_port_on(row))
         self._printed = trio.Event()
         self._choice: Choice | None = None
         self._tree: Tree | None = None
@@ -140,7 +142,7 @@ class Run:
         async with choose_ports(row, neighbours, self._facilities.settings.expectation_dir) as choice:
             # From here on, the row has the port of this run.
             self._choice, self.row = choice, replace(row, port=choice.ports.get(row.id, row.port))
-            self._readiness = Readiness(self.row.port, row.ready, passes_port=passes_port_on(self.row))
+            self._readiness = Readiness(self.row, passes_port=passes_port_on(self.row))
             self._notes = tuple(choice.notes)
             for key in choice.misled:
                 with suppress(Refusal):  # That service shows its own failure.
@@ -252,12 +254,17 @@ class Run:
         own = own_variables(row, ports, named_origin(row, named_port(facilities.settings)))
         if self._choice:
             own |= self._choice.followed(env | own)
+        own = await with_passwords(row, own, self._read_file)
         if row.env_file:
             path = env_file_of(row)
-            reader = await confine(reading_command(path), row.sandbox, facilities.host)
-            content = await read_env_file(path, reader.command, facilities.containment)
+            content = await self._read_file(path)
             env = await with_file_variables(row, env, parse_env_file(path, content, env, own))
-        return shell_command(row.cmd, row.dir, env | own, facilities.settings.grace)
+        command = builtin_command if is_builtin(row.cmd) else shell_command
+        return command(row.cmd, row.dir, env | own, facilities.settings.grace)
+
+    async def _read_file(self, path: str) -> bytes:
+        reader = await confine(reading_command(path), self.row.sandbox, self._facilities.host)
+        return await read_env_file(path, reader.command, self._facilities.containment)
 
 
 async def fail_when_project_is_gone(row: Row) -> None:

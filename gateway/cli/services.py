@@ -14,7 +14,7 @@ from rich.text import Text
 
 from actors.check.browser.running import Browser, Browsers
 from actors.check.messages import BROWSER_SETTING, Check
-from actors.desktop.opening import Place, show
+from actors.desktop.opening import Place, place_of, show
 from actors.fleet import editing, stopping
 from actors.fleet.backend import note_if_foreign
 from actors.fleet.client import FleetClient
@@ -179,8 +179,9 @@ class Commands:
             raise refusal_saying(f"{service.name} is {service.status}; run dsh-nursery start {service.id}")
         if not (urls := [url for url in (service.url, service.named_url) if url]):
             raise refusal_saying(f"{service.name} has no URL, since it listens on no port")
+        place = place_of("url", urls[-1], service.dir, service.entry)
         print(*map(inert, urls), sep="\n")
-        await _show(Place("url", urls[-1]))
+        await _show(place)
 
     async def panel(self, in_browser: bool) -> None:
         # A sandboxed command could read the token from a file that the output is sent to.

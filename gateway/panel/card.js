@@ -10,6 +10,7 @@ import {
   isLocal,
   isSilent,
   NEW_TAB,
+  speaksHttp,
   verdictOf,
 } from "./service.js";
 import { bytes, describeCause, describeFailure, duration, joined } from "./text.js";
@@ -100,7 +101,8 @@ export function card(context, id) {
     show(portLabel, port ? `:${port}` : "");
     showAddress(named, namedUrl, running || (service.onDemand && !store.outage), service.readableUrl);
     showAddress(direct, addressOf(service) || service.url, running && addressOf(service));
-    show(unreachable, isLocal || service.remoteUrl || !port ? "" : t("loopbackOnly", { port }));
+    const needsNoHint = isLocal || service.remoteUrl || !port || !speaksHttp(service);
+    show(unreachable, needsNoHint ? "" : t("loopbackOnly", { port }));
   }
 
   function updateState() {
@@ -187,7 +189,7 @@ function showAddress(link, address, reachable, text = address) {
 
 /** The port that the service listens on, which may differ from its assigned port. */
 function portOf({ url, port, role }) {
-  return Number(url.match(/:(\d+)\//)?.[1]) || (role === "server" && port);
+  return Number(url.match(/:(\d+)(?:\/|$)/)?.[1]) || (role === "server" && port);
 }
 
 function colourOf(service) {

@@ -29,9 +29,13 @@ export const isLocal =
   ["dsh:", "file:"].includes(location.protocol) ||
   ["127.0.0.1", "localhost", "[::1]"].includes(location.hostname);
 
+export function speaksHttp({ url }) {
+  return /^https?:/.test(url);
+}
+
 /** The URL at which this browser can reach the service, or "" if there is none. */
 export function addressOf(service) {
-  return isLocal ? service.url : service.remoteUrl;
+  return speaksHttp(service) ? (isLocal ? service.url : service.remoteUrl) : "";
 }
 
 export const NEW_TAB = { target: "_blank", rel: "noreferrer" };

@@ -9,6 +9,7 @@ from actors.runtime.errors import Refusal
 from gateway.text.wording import (
     browser,
     check,
+    databases,
     fleet,
     net,
     ports,
@@ -28,6 +29,7 @@ SENTENCES = {
     **project.SENTENCES,
     **ports.SENTENCES,
     **check.SENTENCES,
+    **databases.SENTENCES,
     **browser.SENTENCES,
     **settling.SENTENCES,
     **service.SENTENCES,

@@ -140,9 +140,11 @@ class _View:
         if holders.keys() != {inode for inode, _, _ in self._listening}:
             self._listening = list(listening_addresses(holders))
         parents = {process.parent for process in members}
+        programs = {process.pid: process.program for process in members}
         return [
-            Listener(address, port, frozenset(holders[inode]), delegated=bool(parents & holders[inode]))
+            Listener(address, port, frozenset(pids), bool(parents & pids), programs[min(pids)])
             for inode, address, port in self._listening
+            if (pids := holders[inode])
         ]
 
     def usage(self) -> Usage:

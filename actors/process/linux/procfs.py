@@ -23,6 +23,7 @@ class Stat:
     def __init__(self, pid: int, line: bytes) -> None:
         fields = line.rpartition(b") ")[2].split(maxsplit=36)
         self.pid = pid
+        self.program = line.partition(b"(")[2].rpartition(b") ")[0].decode(errors="replace")
         # If only the main thread has exited, the process shows as a zombie but still runs.
         self.zombie = fields[0] in b"ZX" and int(fields[17]) <= 1
         self.parent, self.group = map(int, fields[1:3])

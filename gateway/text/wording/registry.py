@@ -11,7 +11,7 @@ SENTENCES = {
     "cmd-required": "a spawned service needs a start command: give cmd, or use kind static",
     "path-relative": "path must start with /",
     "path-climbs": "path must not contain ..",
-    "ready-invalid": "ready is {ready}; it must be port, start, exit, log:TEXT or http:/path",
+    "ready-invalid": "ready is {ready}; it must be port, tcp, start, exit, log:TEXT or http:/path",
     "variable-invalid": "env cannot hold {name}: a variable needs a name without =, and no NUL anywhere",
     "nul-in-field": "{field} must not contain a NUL character",
     "invalid-unicode": "{text} is not valid Unicode",

@@ -1,0 +1,36 @@
+"""The problems and notes of `project/databases/` and `service/database/`."""
+
+SENTENCES = {
+    # In the plan
+    "database/new": "{file} names {kind}, and this worktree has none yet",
+    "database/shared": "this worktree shares {kind} at {address} with the main checkout",
+    "database/setup-separates": "setup gives it its own",
+    "database/not-installed": "{file} names {kind}, whose server is not installed: install it and run setup",
+    "database/other-kind": "{file} names {kind} at {address}, where nothing answers; "
+    "setup runs only PostgreSQL and Redis, so start it yourself",
+    "database/fixed": "nothing answers at {address}, where the project expects {kind}",
+    "database/make-movable": "no variable of ours can change the address in {file}; once the app takes "
+    "its host and port from the environment, setup can give this worktree its own",
+    "database/compose": "the project's own way is: {cmd}",
+    # Why a migration is not run
+    "database/not-ours": "it would touch {kind} at {address}, which {file} names and setup did not make",
+    "database/computed": "only the running app can tell which database {file} names",
+    "database/only-in-compose": "only {file} names {kind}, so it is not known which address the app uses",
+    "database/none-found": "the project's files do not show which database it would touch",
+    # At a start
+    "database/no-server": "{kind}'s server is not installed; install it, and start this service again",
+    "database/other-version": "the data in {dir} is from {kind} {version}, and the installed version is "
+    "{installed}; install version {version}, or move that folder away to begin with an empty database",
+    "database/in-use": "another server is using the data in {dir}; stop that one first",
+    "database/port-taken": "the project's files fix {kind}'s port as {port}, which another program has; "
+    "stop that program, and start this service again",
+    "database/as-root": "PostgreSQL refuses to run as root; start the host as an ordinary user",
+    "database/step-failed": "{program} has failed with code {code}; its reason is above",
+    "database/system-error": "cannot run the database: {reason}: {path}",
+    "database/command-invalid": "cannot read the database's command: {reason}",
+    "database/no-password": "its env refers to the password of {name}, which has never run in this project; "
+    "add {name} to its after, or run dev with setup",
+    "database/in-a-shell": "for a shell's commands to use this database, first run: . {file}",
+    # For any service that does not speak HTTP
+    "not-http": "{url} does not speak HTTP, so a browser cannot open it; give that address to its client",
+}
