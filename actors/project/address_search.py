@@ -25,6 +25,7 @@ from actors.project.addresses import (
 )
 from actors.project.commands import follow
 from actors.project.folder import MAX_HEAD, Folder, Survey
+from actors.project.formats import line_of
 from actors.project.packages import MANIFEST, Package
 from actors.project.walk import read_start, walk
 from actors.runtime.files import open_for_reading
@@ -216,14 +217,18 @@ class Search:
     def _in_command(self, reader: Reader) -> Iterator[tuple[str, Mention]]:
         """The addresses in the command, in the scripts that it runs, and in package.json's `proxy`."""
         manifest, file = reader.home.head(MANIFEST), reader.home.relative(MANIFEST)
-        texts = [program.text for program in reader.run.programs()]
-        texts += (value for program in reader.run.programs() for value in program.env.values())
-        for text in filter(None, dict.fromkeys([*_PROXY_KEY.findall(manifest), *texts])):
-            before, is_there, _ = manifest.partition(text)
-            line = before.count("\n") + 1 if is_there else 0
+        texts = [("", reader.spec.cmd, 0)]
+        if proxy := _PROXY_KEY.search(manifest):
+            texts.append((file, proxy[0], line_of(manifest, '"proxy"')))
+        for folder, script in dict.fromkeys(
+            (run.folder, run.script) for run in reader.run.walk() if run.script
+        ):
+            line = line_of(folder.head(MANIFEST), '"scripts"', re.escape(f'"{script}"'))
+            texts.append((folder.relative(MANIFEST), Package.at(folder).scripts.get(script, ""), line))
+        for file, text, line in texts:
             for mention in Source("", text).mentions():
-                if mention.kind in ("address", "proxy") and not _is_own_address(reader, text):
-                    yield file if is_there else "", replace(mention, line=line)
+                if mention.kind in ("address", "proxy") and not _is_bound(reader, mention.port):
+                    yield file, replace(mention, line=line)
 
     def _variables(self, reader: Reader) -> dict[str, tuple[str, list[Mention]]]:
         """For each variable that a service is given: the file whose value wins, and that value's mentions."""
@@ -277,9 +282,10 @@ def _chores(home: Folder) -> set[str]:
     return {word.removeprefix("./") for line in lines for word in line.split()}
 
 
-def _is_own_address(reader: Reader, text: str) -> bool:
-    """Whether a program's text has only the address that its server binds, as in `runserver 0.0.0.0:8000`."""
-    return text == reader.server.text and bool(reader.framework) and "//" not in text
+def _is_bound(reader: Reader, port: int) -> bool:
+    """Whether the command gives its server this port to open, as in `runserver 0.0.0.0:8000`."""
+    words = reader.server.argv if reader.framework else ()
+    return any(word.endswith(f":{port}") and "//" not in word for word in words)
 
 
 def _is_shared(path: str) -> bool:

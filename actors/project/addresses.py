@@ -39,7 +39,7 @@ _SETTING = re.compile(
 _NAME = r"[A-Z][A-Z0-9_]*"
 # What precedes a variable's default value, in the usual ways of each language.
 _DEFAULT_OF = re.compile(
-    rf"""(?: (?: [Ee]nv\w{{0,16}} (?: (?:\.|::) \w{{1,9}} )? | \bconfig )
+    rf"""(?: (?: (?i:env)\w{{0,16}} (?: (?:\.|::) \w{{1,9}} )? | \bconfig )
              [(\[] \s* ["'] (?P<quoted> {_NAME} ) ["'] \s*
              (?: , \s* (?: default \s* [=:] \s* )?
                | [)\]] \s* (?: \|\| | \?[?:] | or | \{{ | \.unwrap_or(?:_else)?\( (?:\|_\|)? ) )

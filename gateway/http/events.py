@@ -146,7 +146,9 @@ class _Cards:
 
     def update(self, listing: Listing) -> dict[str, Any] | None:
         """The data of a `state` event, or None if nothing has changed since the last call."""
-        if (directories := {service.dir for service in listing.services}) != self._projects.keys():
+        if (
+            directories := {service.found_in or service.dir for service in listing.services}
+        ) != self._projects.keys():
             self._projects = projects_of(directories)
         cards = {service.id: self._card(service) for service in listing.services}
         changed = [card for key, card in cards.items() if self._cards.get(key) != card]
@@ -162,7 +164,7 @@ class _Cards:
         # The uptime changes with every look, and the panel computes it from `startedAt`.
         view: dict[str, Any] = plain(replace(service, uptime_ms=None))
         more = {
-            "project": self._projects[service.dir],
+            "project": self._projects[service.found_in or service.dir],
             "role": _role(service),
             "readableUrl": _without_punycode(service.named_url),
             "lastCheck": last_verdict(self._settings, service),

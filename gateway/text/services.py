@@ -51,11 +51,12 @@ def describe_projects(listing: Listing, cwd: str) -> str:
     lines = [line for service in own for line in describe_service(service)]
     if project and others and not own:
         lines.append(f"no services registered in {project.directory}")
-    projects = projects_of({service.dir for service in others})
-    for directory in dict.fromkeys(projects[service.dir] for service in others):
+    places = {service.id: service.found_in or service.dir for service in others}
+    projects = projects_of(set(places.values()))
+    for directory in dict.fromkeys(map(projects.get, places.values())):
         lines.append(f"in {directory}:")
         for service in others:
-            if projects[service.dir] == directory:
+            if projects[places[service.id]] == directory:
                 remarks = (remark.strip() for remark in _remarks(service))
                 lines.append("; ".join((f"  {_one_line(service)}, id {service.id}", *remarks)))
     if abandoned := [service for service in listing.services if service.abandoned]:

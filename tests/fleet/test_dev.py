@@ -360,3 +360,16 @@ def test_a_plain_register_is_told_how_its_command_takes_a_port(world, client):
     package(world.project, "vite")
     refusal = client.refusal("register", cmd="npm run dev", wait=25)
     assert "Vite does not read $PORT; use: npm run dev -- --port $PORT --strictPort" in refusal
+
+
+def test_a_start_that_failed_under_a_living_reloader_is_tried_again(world, client):
+    (world.project / "main.py").write_text(
+        "open('settings.ini')\nfrom fastapi import FastAPI\napp = FastAPI()\n"
+    )
+    declare(world.project, api={"cmd": f"{sys.executable} -m uvicorn main:app --reload --port $PORT"})
+    assert "settings.ini" in client.refusal("dev", wait=25)
+    assert client.show("api")["pid"]
+    (world.project / "settings.ini").touch()
+    services, text = dev(client)
+    assert services["api"]["answering"]
+    assert "settings.ini" not in text

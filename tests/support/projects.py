@@ -14,9 +14,10 @@ from tests.support.processes import FIXTURES
 _PNPM = FIXTURES / "pnpm" / "package.json"
 
 
-def python_project(name, destination):
+def python_project(name, destination, *, sources=True):
     """Copy a fixture project. Its `.venv` has links to the packages of the `test` extra."""
-    shutil.copytree(FIXTURES / name, destination, dirs_exist_ok=True)
+    if sources:
+        shutil.copytree(FIXTURES / name, destination, dirs_exist_ok=True)
     venv.create(destination / ".venv", symlinks=True)
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": destination / ".venv"}))
     for entry in Path(distribution("django").locate_file("")).iterdir():

@@ -85,3 +85,14 @@ async def test_nothing_looks_at_the_fleet_once_the_viewer_has_gone(world, root, 
             looked = trio.Event()
             with trio.fail_after(0.3):
                 await looked.wait()
+
+
+def test_the_services_that_dev_found_outside_git_are_one_project(world, client, control):
+    for name in ("api", "web"):
+        (world.project / name).mkdir()
+        (world.project / name / "package.json").write_text('{"scripts": {"dev": "vite"}}')
+    client.serve("dev", start=False)
+    with control.events() as expect:
+        assert [row["project"] for row in expect("state")["changed"]] == [str(world.project)] * 2
+    client.work_in(world.home)
+    assert client.text("list").count(f"in {world.project}") == 1
