@@ -1,4 +1,4 @@
-"""Coverage-guided fuzzing of our own parsers with atheris: `python -m bench.fuzz [SECONDS_EACH]`.
+"""Coverage-guided fuzzing of our own parsers with atheris: `python -m bench.fuzz [SECONDS_EACH [TARGET…]]`.
 
 An input fails if it breaks an assertion of tests/fuzz/targets.py, takes 2 s or needs 512 MiB. It is then
 left in bench/.work/fuzz, and belongs in tests/fuzz/test_findings.py.
@@ -48,11 +48,13 @@ def campaign(name, seeds, seconds):
     return int(re.search(r"number_of_executed_units: (\d+)", run.stdout)[1]), run.returncode != 0
 
 
-def main(seconds=60):
+def main(seconds="60", *names):
     from tests.fuzz.targets import SEEDS
 
     results = {}
     for target, seeds in SEEDS.items():
+        if names and target.__name__ not in names:
+            continue
         progress(f"fuzzing {target.__name__} for {seconds} s")
         results[target.__name__] = campaign(target.__name__, seeds, seconds)
     print_table(
@@ -68,4 +70,4 @@ if __name__ == "__main__":
         case ["--target", name, *options]:
             fuzz(name, options)
         case arguments:
-            sys.exit(main(*map(int, arguments)))
+            sys.exit(main(*arguments))

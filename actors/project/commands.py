@@ -1,9 +1,10 @@
-"""Which programs a command line runs in the end, through package scripts, `concurrently` and workspace tools.
+"""Which programs a command line runs in the end, through scripts, targets and the tools that run them.
 
 Arguments are passed down in the way that each tool passes them. To learn whether a flag would reach a
 server, add the flag and follow the line again.
 """
 
+import os
 import re
 import shlex
 from collections.abc import Iterator, Sequence
@@ -13,12 +14,13 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from actors.project import shell
+from actors.project import shell, turbo
 from actors.project.folder import Folder
 from actors.project.frameworks import Framework
-from actors.project.packages import Package
+from actors.project.packages import MANIFEST, Package
 from actors.project.shell import flag_value, flag_values, forwarded, operands, program_of
-from actors.project.stacks import framework_of
+from actors.project.stacks import framework_of, node
+from actors.project.tasks import RUNNERS, Task, task_in
 
 # Scripts that call scripts more deeply than this are taken to call each other in a circle.
 MAX_DEPTH = 12
@@ -28,6 +30,7 @@ _WORK_PER_LINE = 50
 # pnpm accepts any regular expression. Matching could take very long, so only the usual form is read.
 _SCRIPTS_WITH_PREFIX = re.compile(r"/\^([\w:-]+)(?:\.[*+]\$?)?/")
 _DIRECTORY_FLAGS = ("--prefix", "-C", "--dir", "--cwd")
+_RUNNER_DIRECTORY_FLAGS = ("-C", "--directory", "--dir", "--cwd", "--working-dir")
 _FILTER_FLAGS = ("--filter", "-F", "--workspace", "--scope", "--projects")
 _CONCURRENTLY_FLAGS = (
     *("-n", "--names", "--name-separator", "-c", "--prefix-colors"),
@@ -40,9 +43,29 @@ _CONCURRENTLY_FLAGS = (
 _SERVER_LIBRARIES = {
     *("express", "fastify", "koa", "hono", "elysia", "h3", "restify", "polka", "next", "socket.io"),
     *("@hapi/hapi", "@nestjs/core", "@apollo/server", "@adonisjs/core"),
+    *("sails", "egg", "@feathersjs/feathers", "@midwayjs/core", "graphql-yoga", "apollo-server"),
 }
-_SERVER_PROGRAMS = {"strapi", "parcel", "fastify", "netlify", "vercel", "vinxi", "rsbuild", "quasar", "ember"}
-_LISTENS = re.compile(r"\.listen\(|\bcreateServer\(|\bserve\(")
+_SERVER_TOOLS = {
+    *(
+        "strapi",
+        "parcel",
+        "fastify",
+        "netlify",
+        "vercel",
+        "vinxi",
+        "quasar",
+        "ember",
+        "uni",
+        "remix",
+        "nitro",
+    ),
+    *("medusa", "keystone", "sanity", "meteor", "egg-bin", "json-server", "live-server", "vuepress", "hexo"),
+    *("langgraphjs", "mintlify", "rspack", "mastra", "lite-server", "browser-sync"),
+}
+_SERVER_PROGRAMS = {*_SERVER_TOOLS, "air", "langgraph", "hypercorn", "daphne", "granian"}
+_API_FRAMEWORKS = ("Nest", "Wrangler")
+_LISTENS = re.compile(r"\.listen\(|\bcreateServer\(|\bserve\(|\b(?:uvicorn|app|socketio)\.run\(")
+_SOURCE_FILE = re.compile(r"\.(?:[cm]?[jt]sx?|py)$|bin/www$")
 _WORKER = re.compile(r"worker|queue|cron|consumer|\bjobs?\b|(?:watch|build)\.", re.IGNORECASE)
 
 
@@ -62,6 +85,11 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     # The package script that it runs in `folder`, and whether that script is given arguments.
     script: str = ""
     has_arguments: bool = False
+    # The target of a Makefile or its like that it runs in `folder`.
+    task: Task | None = None
+    # The line that `inner` comes from, and the path of the file that has this line.
+    line: str = ""
+    file: str = ""
     inner: tuple["Run", ...] = ()
     # How `inner` runs: as a line's steps or `&` jobs, as a tool's commands, or as a workspace's packages.
     manner: Literal["steps", "jobs", "commands", "packages"] = "steps"
@@ -70,9 +98,22 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     def framework(self) -> Framework | None:
         return None if self.inner else framework_of(self.argv)
 
+    @property
+    def is_javascript(self) -> bool:
+        if self.framework:
+            return self.framework in node.STACK.frameworks
+        name = self.argv[0]
+        is_interpreter = shell.INTERPRETERS.fullmatch(name) and not name.startswith("py")
+        return bool(is_interpreter) or name in _SERVER_TOOLS
+
+    @property
+    def serves_pages(self) -> bool:
+        """Whether it is the dev server of a front end."""
+        return bool(self.framework and self.is_javascript and self.framework.name not in _API_FRAMEWORKS)
+
     def sources(self) -> list[str]:
-        """The start of each JavaScript or TypeScript file among its arguments."""
-        return [self.folder.head(word) for word in self.argv if re.search(r"\.[cm]?[jt]sx?$|bin/www$", word)]
+        """The start of each JavaScript, TypeScript or Python file among its arguments."""
+        return [self.folder.head(word) for word in self.argv if _SOURCE_FILE.search(word)]
 
     def walk(self) -> Iterator["Run"]:
         yield self
@@ -98,11 +139,16 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     def source_listens(self) -> bool:
         return any(map(_LISTENS.search, self.sources()))
 
+    def _is_given_a_port(self) -> bool:
+        """Nx has the port of a server in its own files."""
+        return self.argv[0] == "nx" or flag_value(self.argv, ("--port", "-p")).isdecimal()
+
     def _seems_to_listen(self) -> bool:
         if not shell.INTERPRETERS.fullmatch(self.argv[0]):
-            return self.argv[0] in _SERVER_PROGRAMS
-        if self.source_listens():
-            return True
+            is_server = self.argv[0] in _SERVER_PROGRAMS and "build" not in self.argv
+            return is_server or (self.argv[1:2] in (("dev",), ("serve",)) and self._is_given_a_port())
+        if (listens := self.source_listens()) or not self.is_javascript:
+            return listens
         return bool(_SERVER_LIBRARIES & Package.at(self.folder).dependencies) and not _WORKER.search(
             self.text
         )
@@ -116,7 +162,12 @@ def follow_script(package: Package, script: str) -> Run:
     return _follow_script(Run(folder=package.folder, argv=(package.manager,)), package, script, [], 0)
 
 
+def follow_task(folder: Folder, task: Task) -> Run:
+    return _follow_task(Run(folder=folder, argv=(task.runner or "sh",)), task, [], 0)
+
+
 def _follow_line(outer: Run, line: str, depth: int) -> Run:
+    outer = replace(outer, line=line)
     outer.folder.survey.spend(_WORK_PER_LINE + len(line) // 8)
     if depth > MAX_DEPTH or len(line) > shell.MAX_LINE:
         return outer
@@ -139,13 +190,14 @@ def _follow_line(outer: Run, line: str, depth: int) -> Run:
                 env=exported | env,
                 loaders=(*outer.loaders, *((folder, file) for file in dotenv_files)),
                 text=line[words[0].start : words[-1].end],
+                file=outer.file,
             )
             runs.append(_follow_program(run, depth + 1))
     return replace(outer, inner=tuple(runs))
 
 
 def _follow_parallel_lines(outer: Run, lines: list[str], depth: int) -> tuple[Run, ...]:
-    job = Run(folder=outer.folder, argv=("sh",), env=outer.env, loaders=outer.loaders)
+    job = Run(folder=outer.folder, argv=("sh",), env=outer.env, loaders=outer.loaders, file=outer.file)
     return tuple(_follow_line(replace(job, text=line), line, depth) for line in lines if _has_program(line))
 
 
@@ -164,22 +216,70 @@ def _follow_program(run: Run, depth: int) -> Run:
         package, script = Package.at(run.folder), arguments[1]
         if script in package.scripts:
             return _follow_script(run, package, script, forwarded(arguments[2:]), depth)
+    if name in RUNNERS:
+        return _follow_runner(run, name, arguments, depth)
     if name in ("concurrently", "conc"):
         return _follow_concurrently(run, arguments, depth)
     if name in ("run-p", "run-s", "npm-run-all"):
         return _follow_run_all(run, arguments, depth)
     if name in ("turbo", "lerna") or (name == "nx" and "run-many" in arguments):
-        return _follow_task_runner(run, arguments, depth)
+        return _follow_workspace_tool(run, arguments, depth)
+    if name == "nx" and arguments[1:]:
+        return _follow_nx(run, arguments, depth)
     return run
 
 
-def _follow_task_runner(run: Run, arguments: list[str], depth: int) -> Run:
+def _follow_runner(run: Run, runner: str, arguments: list[str], depth: int) -> Run:
+    folder = run.folder / flag_value(arguments, _RUNNER_DIRECTORY_FLAGS)
+    positions = operands(arguments, _RUNNER_DIRECTORY_FLAGS)
+    names = [arguments[index] for index in positions if not arguments[index].isdecimal()]
+    passed: list[str] = []
+    if runner == "deno":
+        names = names[1:2] if names[:1] == ["task"] else []
+        passed = arguments[positions[1] + 1 :] if names else []
+    elif runner == "composer":
+        names = [name for name in names if name not in ("run", "run-script")][:1]
+    tasks = [task for name in names if (task := task_in(folder, runner, name))]
+    # Another operand, such as `PORT=1`, changes what the target does.
+    if not tasks or len(tasks) < len(names) or {"-f", "--file"} & set(arguments):
+        return run
+    inner = [_follow_task(replace(run, folder=folder), task, passed, depth) for task in tasks]
+    return _with_servers_in_parallel(replace(run, inner=tuple(inner))) if inner[1:] else inner[0]
+
+
+def _follow_task(run: Run, task: Task, passed: list[str], depth: int) -> Run:
+    run = replace(run, task=task, has_arguments=bool(passed), file=os.path.join(run.folder.path, task.file))
+    line = " ".join([task.line, *map(shlex.quote, passed)])
+    return _with_servers_in_parallel(_follow_line(run, line, depth))
+
+
+def _with_servers_in_parallel(run: Run) -> Run:
+    """A server never ends, so a list of targets that each serve is meant for `make -j`."""
+    if len(run.inner) > 1 and all(part.task and part.serves() for part in run.inner):
+        return replace(run, manner="commands")
+    return run
+
+
+def _follow_workspace_tool(run: Run, arguments: list[str], depth: int) -> Run:
     own, _ = shell.split_at_separator(arguments)
     own = own[1:] if own[:1] in (["run"], ["watch"]) else own
     filter_flags = (*_FILTER_FLAGS, "-p") if run.argv[0] == "nx" else _FILTER_FLAGS
     scripts = forwarded(own, (*filter_flags, "--target")) + flag_values(own, ("--target",))
     packages = Package.at(run.folder).selected(flag_values(own, filter_flags))
+    if run.argv[0] == "turbo":
+        calls = turbo.scripts_run(Package.at(run.folder).root, packages, scripts)
+        inner = tuple(_follow_script(replace(run, text=""), *call, [], depth) for call in calls)
+        return replace(run, inner=inner, manner="packages")
     return replace(run, inner=_follow_scripts(run, packages, scripts, [], depth), manner="packages")
+
+
+def _follow_nx(run: Run, arguments: list[str], depth: int) -> Run:
+    """`nx run web:dev` and `nx dev web` run the script of a package, if it has one."""
+    project, _, script = (
+        arguments[1].partition(":") if arguments[0] == "run" else (arguments[1], "", arguments[0])
+    )
+    inner = _follow_scripts(run, Package.at(run.folder).selected([project]), [script], arguments[2:], depth)
+    return replace(run, inner=inner, manner="packages") if inner else run
 
 
 def _follow_manager(run: Run, manager: str, arguments: list[str], depth: int) -> Run:
@@ -229,9 +329,9 @@ def passes_separator_on(manager: str, folder: Folder) -> bool:
 
 def _follow_script(run: Run, package: Package, script: str, passed: Sequence[str], depth: int) -> Run:
     line = " ".join([package.scripts[script], *map(shlex.quote, passed)])
-    return _follow_line(
-        replace(run, folder=package.folder, script=script, has_arguments=bool(passed)), line, depth
-    )
+    file = os.path.join(package.folder.path, MANIFEST)
+    run = replace(run, folder=package.folder, script=script, has_arguments=bool(passed), file=file)
+    return _follow_line(run, line, depth)
 
 
 def _follow_scripts(

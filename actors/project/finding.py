@@ -17,7 +17,7 @@ _PAGE = "index.html"
 _DECLARING_FILES = (nursery_toml.FILE, launch_json.FILE, "Procfile.dev")
 # These files show that there is something to run, but not how to run it.
 _SIGNS = ("pyproject.toml", "requirements.txt", "go.mod", "Gemfile", "Cargo.toml", "composer.json", "pom.xml")
-_SIGNS_AT_TOP = ("Makefile", "justfile", "compose.yaml", "docker-compose.yml", "deno.json")
+_SIGNS_AT_TOP = ("Makefile", "justfile", "compose.yaml", "docker-compose.yml", "deno.json", "examples")
 # The files of Laravel, Phoenix and Spring. Of such a project, only the front end is detected.
 _UNDETECTED_APPS = ("artisan", "mix.exs", "src/main/resources")
 
@@ -83,12 +83,13 @@ def _undeclared(survey: Survey) -> list[FoundService]:
             folder.relative(file) for folder in folders if (file := folder.first(*_UNDETECTED_APPS))
         ]:
             survey.note(problem("app-not-detected", files=first_few(missed)))
+        procfile.note_left_out(survey.top, services)
         return services
     # A plain Procfile comes this late because it is usually for production.
     if services := _from_procfile(survey.top, "Procfile"):
         return services
     if ambiguities:
-        raise Refusal(ambiguities[0].with_notes(*ambiguities[1:3]))
+        raise Refusal(ambiguities[0].with_notes(*ambiguities[1:3], *survey.notes[:3]))
     return [_static_site(survey.top, folders)]
 
 
@@ -103,9 +104,8 @@ def _static_site(top: Folder, folders: list[Folder]) -> FoundService:
         raise NothingFound(_what_was_seen(top, folders).with_notes(*top.survey.notes[:3]))
     sites = [top] if top in with_page else [folder for folder in with_page if folder / ".." not in with_page]
     if len(sites) > 1:
-        raise SeveralFound(
-            top, problem("site-folders"), [site.relative() for site in sites], tool_call("dev", sites[0])
-        )
+        calls = {site.relative(): tool_call("dev", site) for site in sites}
+        raise SeveralFound(top, problem("site-folders"), calls)
     return FoundService(
         name=tidy_name(top.name), kind="static", dir=sites[0].path, origin=sites[0].relative(_PAGE)
     )

@@ -1,10 +1,13 @@
 """A project's folders and files. Every read is bounded, because a sandboxed session can write them."""
 
+import codecs
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
@@ -28,6 +31,8 @@ MAX_NOTES, MAX_QUOTED, MAX_NAMED = 12, 500, 8
 # Control characters, and the surrogates that stand for bytes which are not UTF-8.
 UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
+_Parsed = TypeVar("_Parsed")
+
 
 class Survey:
     """One search of a project: the folders that it has read, the work that it has done, and its notes."""
@@ -49,6 +54,15 @@ class Survey:
         if len(self.notes) < MAX_NOTES and note not in self.notes:
             self.notes.append(note)
 
+    @contextmanager
+    def notes_aside(self) -> Iterator[list[Problem]]:
+        """Collect the notes on something that may yet be left out."""
+        kept, self.notes = self.notes, []
+        try:
+            yield self.notes
+        finally:
+            self.notes = kept
+
     def spend(self, work: int) -> None:
         self.work += work
         if self.work > MAX_WORK:
@@ -60,12 +74,17 @@ class Folder:
         self.survey = survey
         self.path = path
         self.name = os.path.basename(path)
-        # The parsed package.json, which `Package.at` keeps here.
-        self.package: object = None
+        self._parsed: dict[object, Any] = {}
         self._contents: dict[tuple[str, int], bytes] = {}
 
     def __truediv__(self, path: str) -> "Folder":
         return self.survey.folder(os.path.normpath(os.path.join(self.path, path)))
+
+    def parsed(self, parse: Callable[["Folder"], _Parsed]) -> _Parsed:
+        """What `parse` makes of this folder. It is called once in a survey."""
+        if parse not in self._parsed:
+            self._parsed[parse] = parse(self)
+        return cast(_Parsed, self._parsed[parse])
 
     def path_to(self, other: "Folder") -> str:
         try:
@@ -94,6 +113,10 @@ class Folder:
 
     def first(self, *names: str) -> str | None:
         return next(filter(self.has, names), None)
+
+    @property
+    def is_linked_worktree(self) -> bool:
+        return "/worktrees/" in self.head(".git")
 
     @cached_property
     def upwards(self) -> list["Folder"]:
@@ -141,15 +164,21 @@ class Folder:
     def head(self, name: str) -> str:
         """Read the start of a file that is only searched. The result is empty if the file is unreadable."""
         try:
-            return self._read_start(name, MAX_HEAD).decode("utf-8-sig", "replace")
+            content = self._read_start(name, MAX_HEAD)
         except (OSError, ValueError):
             return ""
+        return content.decode(encoding_of(content), "replace")
 
     def _read_start(self, name: str, size: int) -> bytes:
         if (name, size) not in self._contents:
             content = self._contents[name, size] = read_start(os.path.join(self.path, name), size)
             self.survey.spend(1 + len(content) // _BYTES_PER_ENTRY)
         return self._contents[name, size]
+
+
+def encoding_of(content: bytes) -> str:
+    """UTF-8, unless the BOM says UTF-16, which is what `>` writes in Windows PowerShell."""
+    return "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
 
 
 def first_few(names: Sequence[str]) -> list[Problem | str]:
@@ -161,7 +190,7 @@ def first_few(names: Sequence[str]) -> list[Problem | str]:
 def _shortened(note: Problem) -> Problem:
     texts = {name: value[:MAX_QUOTED] for name, value in note.fields.items() if isinstance(value, str)}
     nested = {name: _shortened(value) for name, value in note.fields.items() if isinstance(value, Problem)}
-    return replace(note, fields=note.fields | texts | nested)
+    return replace(note, fields=note.fields | texts | nested, notes=tuple(map(_shortened, note.notes)))
 
 
 def _usable_names(entries: list[os.DirEntry[str]]) -> list[str]:

@@ -1,6 +1,5 @@
 """A project's file as text, JSON, TOML or YAML. The error for a broken file names the file and the line."""
 
-import codecs
 import re
 import tomllib
 from collections.abc import Callable, Iterator
@@ -11,13 +10,12 @@ import rapidjson
 import yaml  # type: ignore[import-untyped]
 
 from actors.model.problem import Problem, problem
-from actors.project.folder import Folder
+from actors.project.folder import Folder, encoding_of
 from actors.runtime.errors import Refusal
 
 # tomllib's time and memory grow with the square of a dotted key's parts.
 MAX_DOTS_IN_LINE = 200
 
-_UTF16_MARKS = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 # The group matches an escaped NUL, which no command and no variable can hold.
 _NUL_ESCAPE = re.compile(r"\\\\|(\\u0000|\\U0{8})")
 
@@ -51,10 +49,9 @@ def line_of(text: str, *patterns: str) -> int:
 
 
 def read_text(folder: Folder, file: str) -> str:
-    """UTF-8, unless the file's BOM says UTF-16, which is what `>` writes in Windows PowerShell."""
     content = folder.read(file)
     try:
-        text = content.decode("utf-16" if content[:2] in _UTF16_MARKS else "utf-8-sig")
+        text = content.decode(encoding_of(content))
     except UnicodeDecodeError as error:
         raise broken(folder, file, content.count(b"\n", 0, error.start) + 1, problem("not-utf8")) from None
     text = re.sub(r"\r\n?", "\n", text)

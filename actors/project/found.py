@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any
 
 import msgspec
@@ -24,6 +24,8 @@ from actors.runtime.errors import Refusal
 
 # A project with more services is a collection of examples, and would use a third of the default port range.
 MAX_SERVICES = 20
+# The candidates whose calls a message gives. It only names the others.
+MAX_CALLS = 5
 
 # A project's file may write a variable's value as a number or a boolean.
 Variables = dict[str, str | int | float | bool]
@@ -53,10 +55,21 @@ class Found(msgspec.Struct, frozen=True):
 class SeveralFound(Refusal):
     """A folder has several candidates. The search fails with this only if it finds nothing else."""
 
-    def __init__(self, folder: Folder, things: Problem, names: Sequence[str], call: str) -> None:
-        super().__init__(
-            problem("several-found", folder=folder.label, things=things, names=first_few(names), call=call)
-        )
+    def __init__(self, folder: Folder, things: Problem, calls: dict[str, str]) -> None:
+        """`calls` has the call that starts each candidate, by the candidate's name."""
+        super().__init__(with_calls(problem("several-found", folder=folder.label, things=things), calls))
+
+
+def with_calls(message: Problem, calls: dict[str, str]) -> Problem:
+    """Add a line for each candidate, with the call that starts it."""
+    lines = [problem("candidate-call", name=name, call=calls[name]) for name in list(calls)[:MAX_CALLS]]
+    if rest := list(calls)[MAX_CALLS:]:
+        lines.append(problem("more-candidates", names=first_few(rest)))
+    return message.with_notes(*lines)
+
+
+def start_call(folder: Folder, cmd: str) -> str:
+    return tool_call("register", folder, cmd=on_assigned_port(folder, cmd))
 
 
 def tool_call(action: str, folder: Folder, **arguments: str) -> str:

@@ -58,9 +58,9 @@ def _variables(service: Spec) -> tuple[set[tuple[str, str]], str]:
 
 
 def share_a_job(first: Run, second: Run) -> bool:
-    others = _long_running(second)[:MAX_COMPARED]
+    others = long_running(second)[:MAX_COMPARED]
     return any(
-        _are_alike(program, other) for program in _long_running(first)[:MAX_COMPARED] for other in others
+        _are_alike(program, other) for program in long_running(first)[:MAX_COMPARED] for other in others
     )
 
 
@@ -71,11 +71,11 @@ def _line_of_process(argv: Sequence[str]) -> str:
     return shlex.join(argv if any(argv[1:]) else argv[0].split())
 
 
-def _long_running(run: Run) -> list[Run]:
+def long_running(run: Run) -> list[Run]:
     """List the programs that keep running, without the earlier steps of a script, which only prepare."""
     if run.manner != "steps" and run.inner:
-        return [program for part in run.inner for program in _long_running(part)]
-    return [*run.servers(), *_long_running(run.inner[-1])] if run.inner else [run]
+        return [program for part in run.inner for program in long_running(part)]
+    return [*run.servers(), *long_running(run.inner[-1])] if run.inner else [run]
 
 
 def _served_folder(server: Run) -> Folder | None:

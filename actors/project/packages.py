@@ -8,6 +8,7 @@ from typing import Any
 
 from actors.project.folder import Folder
 from actors.project.formats import read_json, read_yaml
+from actors.project.readme import Readme
 from actors.project.shell import PACKAGE_MANAGERS, quote, replace_programs
 
 MANIFEST = "package.json"
@@ -39,9 +40,7 @@ class Package:
 
     @staticmethod
     def at(folder: Folder) -> "Package":
-        if not isinstance(folder.package, Package):
-            folder.package = Package(folder)
-        return folder.package
+        return folder.parsed(Package)
 
     def _table(self, key: str) -> dict[str, str]:
         """Return a table of the package.json. Like the package managers, skip values that are not strings."""
@@ -62,8 +61,8 @@ class Package:
             named = str(Package.at(folder)._manifest.get("packageManager")).partition("@")[0]
             if named in PACKAGE_MANAGERS:
                 return named
-            if lock_file := folder.first(*_LOCK_FILES):
-                return _LOCK_FILES[lock_file]
+            if locked := list(dict.fromkeys(map(_LOCK_FILES.__getitem__, filter(folder.has, _LOCK_FILES)))):
+                return next(filter(Readme.at(folder).uses, locked), locked[0]) if locked[1:] else locked[0]
         return "npm"
 
     def script_command(self, script: str) -> str:
@@ -87,12 +86,12 @@ class Package:
         return self.root.folder.with_cd(f"{self.manager} install") if self._lacks_dependencies() else None
 
     def _lacks_dependencies(self) -> bool:
-        """Node looks in every parent folder, so a worktree can use the packages of a checkout around it."""
+        """Node looks in every parent folder, but the checkout around a worktree has other code."""
         if not self.dependencies:
             return self.root is not self and self.root._lacks_dependencies()
         folder = self.folder
         while not (folder.first(".pnp.cjs", ".pnp.js") or self._has_dependency_in(folder)):
-            if folder is (folder := folder / ".."):
+            if folder.is_linked_worktree or folder is (folder := folder / ".."):
                 return True
         return False
 

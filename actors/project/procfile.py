@@ -5,11 +5,12 @@ from typing import Any
 
 from actors.model.problem import problem
 from actors.project.commands import Run, follow
-from actors.project.folder import Folder
+from actors.project.folder import Folder, first_few
 from actors.project.formats import InvalidField, broken, read_text
-from actors.project.found import FoundService, as_server, as_written, check_name
+from actors.project.found import FoundService, as_server, as_written, check_name, tool_call
 from actors.project.ports import uses_assigned_port
 from actors.project.stacks.venvs import in_venv
+from actors.runtime.errors import Refusal
 
 _ENTRY = re.compile(r"([A-Za-z0-9_-]+):\s*(\S.*)")
 
@@ -27,6 +28,25 @@ def read(top: Folder, file: str) -> list[FoundService]:
             ready = "exit" if name == "release" else "start"
             services.append(as_written(name, top, in_venv(top, cmd), ready=ready, **fields))
     return services
+
+
+def note_left_out(top: Folder, services: list[FoundService]) -> None:
+    """Name what a plain Procfile runs besides the detected services. It may be meant for production only."""
+    try:
+        commands = _commands(top, "Procfile") if top.has("Procfile") else {}
+    except Refusal as refusal:
+        top.survey.note(refusal.problem)
+        return
+    started = [follow(top.survey.folder(service.dir), service.cmd) for service in services]
+    programs = {program.argv[0] for run in started for program in run.programs()} - {"node", "python"}
+    for name, cmd in commands.items():
+        run = follow(top, cmd)
+        if name == "web" and run.manner == "steps" and run.inner[1:]:
+            steps = first_few([step.text for step in run.inner[:-1]])
+            top.survey.note(problem("procfile-steps-left-out", steps=steps))
+        elif name not in ("web", "release") and run.main().argv[0] not in programs:
+            call = tool_call("register", top, name=name, cmd=in_venv(top, cmd), ready="start")
+            top.survey.note(problem("procfile-entry-left-out", name=name, call=call))
 
 
 def _gets_a_port(run: Run, commands: dict[str, str]) -> bool:

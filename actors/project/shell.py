@@ -16,7 +16,9 @@ MAX_LINE = 8191
 
 PACKAGE_MANAGERS = ("npm", "pnpm", "yarn", "bun")
 # For these programs, the file that they are given says what the job is.
-INTERPRETERS = re.compile(r"node|nodemon|tsx|ts-node(?:-dev)?|babel-node|bun|python[\d.]*|py", re.IGNORECASE)
+INTERPRETERS = re.compile(
+    r"node|nodemon|tsx|esno|ts-node(?:-dev|-esm)?|tsnd|(?:babel|vite)-node|bun|python[\d.]*|py", re.IGNORECASE
+)
 _PYTHON = re.compile(r"python[\d.]*w?|py", re.IGNORECASE)
 
 _TOKEN = re.compile(
@@ -112,7 +114,24 @@ def background_jobs(line: str) -> list[str]:
         if not depth and token["operator"] == "&":
             cuts.append(token.start())
     parts = (line[start + 1 : end].strip() for start, end in pairwise([*cuts, len(line)]))
-    return [part for part in parts if part not in ("", "wait")]
+    # A job has a subshell anyway, and no flag could be added behind the parenthesis.
+    return [re.sub(r"^\(([^()]*)\)$", r"\1", part) for part in parts if part not in ("", "wait")]
+
+
+def without_steps(line: str, unwanted: Callable[[str], bool]) -> str:
+    """Take out the `unwanted` ones among the commands that `&&` or `;` join."""
+    kept, start, depth, joint = "", 0, 0, ""
+    is_compound = re.search(r"\b(?:then|do|esac)\b|\{ ", line) or len(line) > MAX_LINE
+    cuts = []
+    for token in () if is_compound else _TOKEN.finditer(line):
+        depth += (token["operator"] == "(") - (token["operator"] == ")")
+        if not depth and token["operator"] in ("&&", ";", "\n"):
+            cuts.append((token.start(), token[0]))
+    for end, operator in [*cuts, (len(line), "")]:
+        if (text := line[start:end].strip()) and not unwanted(text):
+            kept, joint = kept + joint + text, " && " if operator == "&&" else operator + " "
+        start = end + len(operator)
+    return kept
 
 
 def replace_programs(line: str, replacement: Callable[[str, str], str | None]) -> str:

@@ -3,13 +3,17 @@
 import json
 import os
 import re
+import tempfile
 from contextlib import suppress
+from pathlib import Path
 
 import h11
 import msgspec
 
 from actors.model.spec import Patch
 from actors.net.http import HeadReader, Rejection
+from actors.project import shell
+from actors.project.finding import find_services
 from actors.proxy import parsing
 from actors.proxy.injection import TAG, Injection
 from actors.registry.document import Document
@@ -189,8 +193,65 @@ def proxy_responses(data):
                 assert (read[0].status_code, read[1]) == (answer.status, content)
 
 
+def shell_lines(data):
+    line = data.decode(errors="replace")
+    steps = [[word.text for word in step] for step in shell.steps(line)]
+    for step in steps:
+        shell.program_of(step)
+        assert [word.text for word in shell.steps(shell.join(step))[0]] == step
+    assert all(job in line for job in shell.background_jobs(line))
+    assert all(line[word.start : word.end] for _, step in shell.steps_with_directories(line) for word in step)
+    assert shell.replace_programs(line, lambda directory, name: None) == line
+    assert shell.without_steps(line, lambda step: True) == ""
+
+
+PROJECT_FILES = {
+    "package.json": b'{"workspaces":["a"],"scripts":{"dev":"turbo dev","b":"conc vite \'make dev\'"}}',
+    "a/package.json": b'{"name":"a","scripts":{"predev":"kill-port 1","dev":"cd . && PORT=1 next -p 2"}}',
+    "turbo.json": b'{"tasks":{"a#dev":{"with":["//#b"],"dependsOn":["^build","a#c"]}}}',
+    "pnpm-workspace.yaml": b"packages:\n  - '**'\n  - '!b'\n",
+    "README.md": b"cd a\nnpm run b\nmake run",
+    "Makefile": b"A ?= 1\nB := $(A)\ndev: a\n\t@$(MAKE) -j2 a b & vite --port $(B)\na b: ; ./a.sh \\\n c\n",
+    "justfile": b'a := "b"\n@dev p="1" *r: c\n  vite {{a}} --port {{ p }}\nc:\n  #!/bin/sh\n  docker run a\n',
+    "Taskfile.yml": b"tasks:\n  dev: {dir: a, deps: [b], cmds: [{task: b}, 'vite {{.A}}']}\n  b: echo\n",
+    "composer.json": b'{"scripts":{"dev":["A\\\\B::c","@b","@php -S a:1 & vite"],"b":"@putenv A=b"}}',
+    "deno.json": b'{"tasks":{"dev":{"command":"vite","dependencies":["b"]},"b":"deno task dev"}}',
+    "Procfile": b"release: a\nweb: a; gunicorn a:b\nworker: cd a && b\n",
+    "Procfile.dev": b"web: env A=b bin/rails server -p 3000\ncss: npm run b\n",
+    ".claude/launch.json": b'{"configurations":[{"name":"a","program":"a.js","url":"http://localhost:1/a"}]}',
+    "nursery.toml": b'[services.a]\ncmd = "a $PORT"\nenv = {A = 1}\n[services.b]\ncmd = "b"\nafter = ["a"]\n',
+}
+
+
+def project_files(data):
+    """The first byte picks a file, and the rest is its content, in a workspace of two packages."""
+    files = {name: PROJECT_FILES[name] for name in ("package.json", "a/package.json")}
+    files[list(PROJECT_FILES)[data[0] % len(PROJECT_FILES) if data else 0]] = data[1:]
+    with tempfile.TemporaryDirectory() as directory:
+        for name, content in files.items():
+            Path(directory, name).parent.mkdir(exist_ok=True)
+            Path(directory, name).write_bytes(content)
+        try:
+            found = find_services(Path(directory))
+        except Refusal as refusal:
+            assert text_of(refusal.problem)
+            return
+    assert all(map(text_of, found.notes))
+    names = {service.name for service in found.services}
+    assert len(names) == len(found.services) > 0
+    for service in found.services:
+        assert names.issuperset(service.after)
+        assert "\0" not in service.cmd
+    msgspec.json.encode(found)
+
+
 # Valid inputs for the fuzzer to start from.
 SEEDS = {
+    shell_lines: [
+        b"""(cd 'a b' && A="$(c)" npx vite@8 --port=1 2>&1) & dotenv -e .env -- python -m a; b | c # d""",
+        b"node -r dotenv/config node_modules/.bin/run-p a\\ b || `c` \\\n d &> e & wait",
+    ],
+    project_files: [bytes([number]) + content for number, content in enumerate(PROJECT_FILES.values())],
     proxy_requests: [
         b"POST /a HTTP/1.1\r\nHost: a.localhost:1\r\nTransfer-Encoding: chunked\r\n\r\n"
         b"1;a=b\r\nx\r\n0\r\nT: 1\r\n\r\n",

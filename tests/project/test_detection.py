@@ -200,7 +200,7 @@ def workspace(shop):
 @pytest.mark.parametrize(
     ("script", "names"),
     [
-        (None, "docs web ui"),
+        (None, "web ui"),
         ("turbo run dev", "docs web ui unused"),
         ("pnpm -r --parallel dev", "docs web ui unused"),
         ("yarn workspaces foreach -pA run dev", "docs web ui unused"),
@@ -226,7 +226,7 @@ def test_a_workspace_gives_the_packages_that_its_script_would_start(workspace, s
 
 def test_a_workspace_is_not_started_by_a_script_for_production_or_for_one_part(workspace):
     workspace.scripts(start="node dist/server.js", **{"dev:web": "pnpm -F web dev"})
-    assert workspace.services().keys() == {"web", "docs", "ui"}
+    assert workspace.services().keys() == {"web", "ui"}
 
 
 @pytest.mark.parametrize("patterns", [["deep/er/*"], {"packages": ["./deep/er/web/"]}])
@@ -264,12 +264,12 @@ def test_a_folder_with_a_page_is_a_static_site(shop, folder):
     [
         (
             {"a.py": FASTAPI, "b.py": FASTAPI, "index.html": ""},
-            "a.py, b.py",
+            "for b.py",
             "uvicorn a:app --reload --port $PORT",
         ),
-        ({"go.mod": "", "cmd/a/a.go": GO, "cmd/b/b.go": GO}, "./cmd/a, ./cmd/b", "go run ./cmd/a"),
-        ({"a/index.html": "", "b/index.html": ""}, "a, b", '"action": "dev"'),
-        ({f"app{it:02}/package.json": VITE for it in range(21)}, "app00/package.json", '"action": "dev"'),
+        ({"go.mod": "", "cmd/a/a.go": GO, "cmd/b/b.go": GO}, "for ./cmd/b", "go run ./cmd/a"),
+        ({"a/index.html": "", "b/index.html": ""}, "for b:", '"action": "dev"'),
+        ({f"app{it:02}/main.py": FASTAPI for it in range(21)}, "app00/main.py", '"action": "dev"'),
         ({"package.json": {"scripts": {"dev": "tsc -w", "test": "x"}}}, "dev, test", '"action": "register"'),
         ({"Cargo.toml": "", "ui/index.html": ""}, "Cargo.toml, ui/index.html", '"action": "register"'),
     ],

@@ -223,7 +223,7 @@ def test_the_script_for_development_is_chosen(shop, scripts, chosen):
 
 def test_several_scripts_that_serve_are_a_question(shop):
     refusal = shop.scripts(**{"dev:a": "vite", "dev:b": "vite"}).write({"index.html": ""}).refusal()
-    assert "dev:a, dev:b" in refusal
+    assert f'"cmd": "npm run dev:b -- {VITE}"' in refusal
     assert f'"cmd": "npm run dev:a -- {VITE}"' in refusal
 
 

@@ -2,19 +2,23 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
-from itertools import chain, islice
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain, filterfalse, islice, pairwise
 
 from msgspec.structs import replace
 
 from actors.model.problem import Problem, problem
-from actors.project.commands import follow
+from actors.project.commands import Run, follow, follow_script
 from actors.project.detection import node
+from actors.project.detection.choosing import Candidate, calls_of, choose, is_accessory, note_left_out
 from actors.project.detection.others import other_services
+from actors.project.detection.scripts import Menu, chosen_runs, last_resort, only_builds
 from actors.project.folder import Folder, Survey, first_few
-from actors.project.found import MAX_SERVICES, FoundService, SeveralFound, tool_call
-from actors.project.jobs import share_a_job
-from actors.project.packages import Package
+from actors.project.found import MAX_SERVICES, FoundService, SeveralFound, tool_call, with_calls
+from actors.project.jobs import long_running, share_a_job
+from actors.project.packages import MANIFEST, Package
+from actors.project.stacks import STACKS
 from actors.registry.rows import MAX_NAME
 from actors.runtime.errors import Refusal
 
@@ -23,13 +27,12 @@ MAX_FOLDERS = 400
 # Listing the first level ends after this much work, so that enough work is left to read what was found.
 MAX_LISTING_WORK = 30_000
 
-# An app in one of these folders is not the project's own.
-_NOT_APPS = frozenset(
-    {"example", "examples", "sample", "samples", "test", "tests", "__tests__", "e2e", "fixtures", "testdata"}
-    | {"template", "templates", "themes", "third_party", "coverage", "htmlcov", "tmp"}
-)
 # These folders may be a static site, but hold no app.
 _BUILT_SITES = frozenset({"dist", "build", "out", "_site"})
+# In these folders, another language serves a desktop or mobile app.
+_NATIVE_PARTS = frozenset({"src-tauri", "android", "ios"})
+# The value of such a flag is not what the program runs.
+_PATH_FLAGS = ("--ignore", "-i", "--watch", "-w", "--exclude", "--reload-exclude", "--reload-dir")
 
 
 def folders_to_search(top: Folder) -> list[Folder]:
@@ -49,45 +52,175 @@ def folders_to_search(top: Folder) -> list[Folder]:
 def _candidate_folders(parent: Folder) -> Iterator[Folder]:
     for folder in islice(parent.subfolders(), MAX_FOLDERS):
         # A worktree inside its own checkout has the same apps again.
-        if folder.name.lower() not in _NOT_APPS and "/worktrees/" not in folder.head(".git"):
+        if folder.name.lower() not in node.NOT_APPS and not folder.is_linked_worktree:
             yield folder
 
 
 def detect(survey: Survey, folders: list[Folder]) -> tuple[list[FoundService], list[Problem]]:
-    """Return the services, and a problem for each folder that has several possible apps."""
-    services: list[FoundService] = []
-    ambiguities = []
-    # The folders whose package.json is covered by the script or the workspace of an outer folder.
-    covered: set[Folder] = set()
-    for folder in (folder for folder in folders if _BUILT_SITES.isdisjoint(folder.relative().split("/"))):
-        package = Package.at(folder)
+    """Return the services, and a problem for each place that has several possible apps."""
+    top = survey.top
+    folders = [folder for folder in folders if _BUILT_SITES.isdisjoint(folder.relative().split("/"))]
+    try:
+        search = _Search(folders)
+    except Menu as menu:
+        apps = _Search(folders[1:], Package.at(top).members).candidates
+        choices = calls_of(sorted(apps, key=lambda app: (is_accessory(app.folder), not app.serves_pages)))
+        asks = problem("menu", script=menu.run.script, file=top.relative(MANIFEST))
+        return [], [with_calls(asks.with_hints(problem("menu-advice")), choices)]
+    if search.unknown:
+        # An unknown script may start anything, including the apps in other folders.
+        chosen = [search.unknown]
+        note_left_out(problem("maybe-started"), [app for app in search.candidates if app not in chosen])
+    else:
+        chosen = choose(search.candidates)
+    if not search.unknown and not any(map(_may_be_back_end, chosen)):
+        chosen += search.last_resort(top)
+    services = list({(it.dir, it.cmd): it for app in chosen for it in app.services}.values())
+    if len(services) > MAX_SERVICES:
+        files = first_few([service.origin for service in services])
+        call = tool_call("dev", survey.folder(services[-1].dir))
+        raise Refusal("too-many-found", limit=MAX_SERVICES, files=files, call=call)
+    for note in (note for app in chosen for note in app.notes):
+        survey.note(note)
+    if services and not search.unknown:
+        _note_other_members(top, search.covered | {app.folder for app in search.candidates})
+        if not any(map(_may_be_back_end, chosen)):
+            _note_undetected(top, folders)
+    questions = [app.question for app in chosen if app.question]
+    return _with_unique_names(survey, services), questions
+
+
+class _Search:
+    """The apps of the folders, outer folders first. An app that an earlier one starts is not found again."""
+
+    def __init__(self, folders: list[Folder], members: Sequence[Package] = ()) -> None:
+        self.candidates: list[Candidate] = []
+        # The top folder's script, if we cannot tell what it starts.
+        self.unknown: Candidate | None = None
+        # The folders whose scripts run already, and the programs that keep running.
+        self.covered: set[Folder] = set()
+        self._programs: list[Run] = []
+        # A workspace's members may lie deeper than the search reaches.
+        waiting = [*folders, *(member.folder for member in members)]
+        searched = set()
+        for folder in waiting:
+            if folder not in searched and not node.is_example(folder):
+                searched.add(folder)
+                self._search(folder)
+                waiting += (inner := [member.folder for member in Package.at(folder).members])
+                # A package among the members of a workspace has been excluded on purpose.
+                parents = {member / ".." for member in inner} - {folder}
+                self.covered |= {it for parent in parents for it in parent.subfolders()} - set(inner)
+
+    def last_resort(self, top: Folder) -> list[Candidate]:
+        with self._candidate(top, is_declared=True) as app:
+            for run in last_resort(top):
+                self._add(app, run)
+        return [app] if app.services else []
+
+    def _search(self, folder: Folder) -> None:
+        is_free = folder not in self.covered and not any(
+            program.is_javascript and _runs_from(program, folder) for program in self._programs
+        )
+        runs: list[Run] = []
+        with self._candidate(folder, is_declared=True) as declared:
+            runs = chosen_runs(folder) if is_free else []
+            for run in filter(node.is_understood, runs):
+                self._add(declared, run)
+            if declared.services and not declared.is_at_top:
+                declared.services += node.library_watchers(Package.at(folder))
+        with self._candidate(folder, is_declared=False) as detected:
+            detected.services = self._other_services(folder)
+        unknown = list(filterfalse(node.is_understood, runs))
+        has_script = any(part.script for run in runs if run not in unknown for part in run.walk())
+        if (app := detected if detected.services else declared).services and is_free and not has_script:
+            app.services += node.asset_watcher(Package.at(folder))
+        # A target that the README gives wins over a detected app. A script beside such an app is for assets.
+        if unknown and (unknown[0].task or not (detected.services or detected.question)):
+            with self._candidate(folder, is_declared=True) as self.unknown:
+                self._add(self.unknown, unknown[0])
+
+    @contextmanager
+    def _candidate(self, folder: Folder, *, is_declared: bool) -> Iterator[Candidate]:
+        survey, app = folder.survey, Candidate(folder, is_declared=is_declared)
+        with survey.notes_aside() as app.notes:
+            try:
+                yield app
+            except SeveralFound as several:
+                app.question = several.problem
+        servers = (service for service in app.services if service.ready == "port")
+        app.runs = [follow(survey.folder(service.dir), service.cmd) for service in servers]
+        if app.services or app.question:
+            self.candidates.append(app)
+        elif not is_accessory(folder):
+            for note in app.notes:
+                survey.note(note)
+
+    def _add(self, app: Candidate, run: Run) -> None:
+        app.services += node.services_of(run)
+        self.covered.update(part.folder for part in run.walk() if part.script or part.task)
+        self._programs += (program for program in long_running(run) if not only_builds(program))
+
+    def _other_services(self, folder: Folder) -> list[FoundService]:
+        """A script may start the folder's app in another way than its stack would."""
+        is_started = any(
+            not program.is_javascript
+            and (program.serves() or program.folder is not folder.survey.top)
+            and _runs_from(program, folder)
+            for program in self._programs
+        )
         try:
-            run = None if folder in covered else node.chosen_script(package)
-            if run and node.is_understood(run):
-                services += node.services_of(run)
-                covered.update(part.folder for part in run.walk())
-            elif run and not other_services(folder):
-                # An unknown script may start anything, including the apps in other folders.
-                return _with_unique_names(survey, node.services_of(run)), []
-            elif folder not in covered:
-                services += node.workspace_services(package)
-            if apps := [app for app in other_services(folder) if not _is_started_by(survey, app, services)]:
-                services += [*apps, *(() if folder in covered else node.asset_watcher(package))]
-        except SeveralFound as several:
-            ambiguities.append(several.problem)
-        if package.members:
-            covered.update(filter(folder.contains, folders))
-        if len(services) > MAX_SERVICES:
-            files = first_few([service.origin for service in services])
-            call = tool_call("dev", survey.folder(services[-1].dir))
-            raise Refusal("too-many-found", limit=MAX_SERVICES, files=files, call=call)
-    distinct = {(service.dir, service.cmd): service for service in services}
-    return _with_unique_names(survey, list(distinct.values())), ambiguities
+            services = other_services(folder)
+        except SeveralFound:
+            if is_started:
+                return []
+            raise
+        return [
+            service
+            for service in services
+            if not (is_started and service.ready == "port")
+            and not any(
+                share_a_job(follow(folder.survey.folder(service.dir), service.cmd), program)
+                for program in self._programs
+            )
+        ]
 
 
-def _is_started_by(survey: Survey, app: FoundService, services: list[FoundService]) -> bool:
-    run, *others = (follow(survey.folder(service.dir), service.cmd) for service in (app, *services))
-    return any(share_a_job(run, other) for other in others)
+def _runs_from(program: Run, folder: Folder) -> bool:
+    """Whether the program runs in the folder, or runs its code, as `uvicorn api.main:app` does for `api`."""
+    folder.survey.spend(1)
+    if program.folder is folder or not program.folder.contains(folder):
+        return program.folder is folder
+    path = re.escape(program.folder.path_to(folder)).replace("/", "[/.]")
+    words = (word for flag, word in pairwise(program.argv) if flag not in _PATH_FLAGS)
+    return program.serves() and any(re.match(rf"(?:\./)?{path}(?:[/.]|$)", word) for word in words)
+
+
+def _may_be_back_end(app: Candidate) -> bool:
+    return bool(app.question) or not (app.is_docs or all(run.main().serves_pages for run in app.runs))
+
+
+def _note_undetected(top: Folder, folders: list[Folder]) -> None:
+    """A front end must not pass for the whole of a project that also has a program in another language."""
+    manifests = [file for stack in STACKS for file in stack.manifests if file != MANIFEST]
+    manifests = [file for file in manifests if not file.startswith("mkdocs")]
+    parts = (it for it in folders if not is_accessory(it) and it.name not in _NATIVE_PARTS)
+    if files := [folder.relative(file) for folder in parts if (file := folder.first(*manifests))]:
+        top.survey.note(problem("app-not-detected", files=first_few(files)))
+
+
+def _note_other_members(top: Folder, known: set[Folder]) -> None:
+    """Name the members that are neither a server nor a library, and yet have a script to start them."""
+    workspace, calls = Package.at(top), {}
+    known = known | {library.folder for library in workspace.needed_by(workspace.members)}
+    for member in workspace.members:
+        folder, script = member.folder, next(filter(member.scripts.get, ("dev", "start")), None)
+        is_new = folder not in known and not (is_accessory(folder) or node.is_example(folder))
+        if script and is_new and not only_builds(follow_script(member, script)):
+            cmd = member.script_command(script)
+            calls[folder.relative()] = tool_call("register", folder, cmd=cmd, ready="start")
+    if calls:
+        top.survey.note(with_calls(problem("left-out", reason=problem("members-not-servers")), calls))
 
 
 def _with_unique_names(survey: Survey, services: list[FoundService]) -> list[FoundService]:

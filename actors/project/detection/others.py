@@ -3,8 +3,7 @@
 from typing import Any
 
 from actors.project.folder import Folder
-from actors.project.found import FoundService, SeveralFound, as_server, as_written, tool_call
-from actors.project.ports import on_assigned_port
+from actors.project.found import FoundService, SeveralFound, as_server, as_written, start_call
 from actors.project.stacks import STACKS
 from actors.project.stacks.stack import App, SeveralApps
 
@@ -14,9 +13,8 @@ def other_services(folder: Folder) -> list[FoundService]:
     try:
         apps = next(filter(None, (stack.find(folder) for stack in STACKS)), ())
     except SeveralApps as several:
-        first = next(iter(several.apps.values()))
-        call = tool_call("register", first.folder, cmd=on_assigned_port(first.folder, first.cmd))
-        raise SeveralFound(folder, several.things, list(several.apps), call) from None
+        calls = {name: start_call(app.folder, app.cmd) for name, app in several.apps.items()}
+        raise SeveralFound(folder, several.things, calls) from None
     return list(map(_service, apps))
 
 

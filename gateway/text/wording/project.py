@@ -11,7 +11,10 @@ SENTENCES = {
     "no-known-file": "no package.json, Procfile, app or index.html",
     "unused-scripts": "package.json with the scripts {scripts}",
     "no-scripts": "package.json with no scripts",
-    "several-found": "{folder} has several {things}: {names}. Choose one, as in {call}",
+    "several-found": "{folder} has several {things}, and its files do not say which is meant. Choose one",
+    "candidate-call": "for {name}: {call}",
+    "more-candidates": "the others are {names}",
+    "alternative-apps": "apps that seem to be alternatives",
     "the-project": "the project",
     "serving-scripts": "scripts that serve",
     "python-apps": "Python apps",
@@ -23,6 +26,27 @@ SENTENCES = {
     "search-incomplete": "not every folder was searched; if an app is missing, call dev with its dir",
     "app-not-detected": "the app of {files} is not detected; if it is a server, register its command",
     "script-not-a-server": "{file}: the script {script} does not seem to start a server, and is left out",
+    "target-not-a-server": "`{cmd}` is not run, because it does not seem to start a server; "
+    "if it does, call {call}",
+    "left-out": "{reason}; start any that you need",
+    "beside-the-app": "some apps do not seem to be a part of the main app, and are left out",
+    "not-in-readme": "the README chooses among apps that seem to be alternatives, so the others are left out",
+    "maybe-started": "the project's own command runs alone, and its files do not show "
+    "whether it starts the other apps",
+    "examples-left-out": "the examples in {folders} are left out",
+    "server-script-left-out": "the script {script} of {file} seems to start another server, and is left out; "
+    "if the app needs it, call {call}",
+    "members-not-servers": "some packages of the workspace do not seem to be servers, and are left out",
+    "menu": "the script {script} of {file} is an interactive menu, which a service cannot answer",
+    "menu-advice": "start what you would choose there",
+    "hazard": "`{cmd}` {effect} (`{text}` in {file})",
+    "kills-by-name": "kills processes by name or by port, which can end the server of another worktree",
+    "hands-to-daemon": "detaches a program, which would outlive the nursery",
+    "starts-containers": "starts containers, which outlive the nursery",
+    "containers-stay": "down does not stop them",
+    "hazard-skipped": "it runs without that step, so run the step yourself if the app needs it",
+    "hazard-not-run": "it is not run, and what is found without it may be less than it starts. "
+    "To run it anyway, call {call}",
     "script-split": "the script {script} of {file} starts several programs; each is a service",
     "no-venv": "{folder} has no .venv; if {module} is missing, run: {install}",
     "no-break-space": "the command of {name} has a no-break space, which the shell does not take for a "
@@ -85,7 +109,12 @@ SENTENCES = {
     "launch-needs-list": 'it needs a list named "configurations"',
     "launch-needs-program": "{name} needs runtimeExecutable or program",
     "launch-only-url": "{name} of {file} has only a url, so there is nothing to start",
+    "launch-url-unused": "the url of {name}, {url}, is not used; open the URL that the service gets",
+    "launch-keys-unused": "these keys of {name} in launch.json are not used: {keys}",
     "launch-fixed-port": "{name} stays on port {port}, because its autoPort is false",
+    "procfile-entry-left-out": "{name} of the Procfile is left out, because that file is usually "
+    "for production; if the app needs it, call {call}",
+    "procfile-steps-left-out": "the Procfile runs these steps before its server, and dev does not: {steps}",
     "procfile-not-an-entry": "this is not `name: command`",
     "procfile-line-skipped": "{file}, line {line}: this is not `name: command`, so it is left out "
     "(lines left out: {count})",

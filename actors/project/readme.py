@@ -1,0 +1,52 @@
+"""What a folder's README says about starting it.
+
+The text only chooses among commands that the project's files define: no word of it reaches a command line.
+Only commands are read, so the language of the prose does not matter.
+"""
+
+import re
+
+from actors.project.folder import Folder
+from actors.project.shell import PACKAGE_MANAGERS
+
+# A project may have a README in each of twenty languages, and they give the same commands.
+MAX_FILES = 4
+
+_FILE = re.compile(r"(?:readme|contributing|develop(?:ment|ing)?)\b[\w.-]*|readme_[\w.-]+", re.IGNORECASE)
+# With re.ASCII, a Chinese character ends a word.
+_COMMAND = re.compile(
+    r"\b(npm|pnpm|yarn|bun|make|just|task|composer|deno)(?: +-j ?\d*)?"
+    r"(?: +(?:run|run-script|task)(?= +\w))? +(\w(?:[\w:.-]{0,60}\w)?)(?!\w| +(?:-g|--global)\b)",
+    re.ASCII,
+)
+_CD = re.compile(r"(?:\bcd|--prefix|--cwd|--dir) +([\w./\\-]{1,200})", re.ASCII)
+
+
+class Readme:
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
+        # The plain README comes before its translations.
+        files = sorted(filter(_FILE.fullmatch, folder.files), key=len)[:MAX_FILES]
+        self._text = "\n".join(map(folder.head, files))
+        self._commands = set(_COMMAND.findall(self._text))
+        self._entered = {"/" + path.replace("\\", "/").rstrip("./") for path in _CD.findall(self._text)}
+
+    @staticmethod
+    def at(folder: Folder) -> "Readme":
+        return folder.parsed(Readme)
+
+    def runs(self, runner: str, name: str) -> bool:
+        """Whether it gives a command such as `make dev`. Any package manager runs the same script."""
+        runners = PACKAGE_MANAGERS if runner in PACKAGE_MANAGERS else (runner,)
+        return any((each, name) in self._commands for each in runners)
+
+    def uses(self, runner: str) -> bool:
+        return any(each == runner for each, _ in self._commands)
+
+    def enters(self, folder: Folder) -> bool:
+        """Whether it has a `cd` into that folder, perhaps from the folder around the clone."""
+        path = f"/{self._folder.path_to(folder)}"
+        return any(entered.endswith(path) for entered in self._entered)
+
+    def mentions(self, file: str) -> bool:
+        return bool(re.search(rf"(?<![\w.-]){re.escape(file)}\b", self._text, re.ASCII))
