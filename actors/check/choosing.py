@@ -73,7 +73,7 @@ async def _without_id(
 ) -> tuple[tuple[Service, ...], tuple[Problem, ...]]:
     """A service that somebody has stopped is left out, unless all are stopped."""
     if wants_page := bool(request.path or request.steps):
-        services = tuple(service for service in services if service.url or service.ready.startswith("http:"))
+        services = tuple(one for one in services if one.speaks_http or one.ready.startswith("http:"))
     if not services:
         raise Refusal("check-no-service")
     in_use = tuple(service for service in services if service.status != "stopped" and not service.abandoned)

@@ -44,7 +44,7 @@ class Health:
             part.faults += map(self._run.hidden_in_log, _state_faults(part))
             part.notes += settled.notes
         has_no_log = (settled.obstacle or service.status == "stopped") and not settled.since
-        if service.phase == DONE or has_no_log:
+        if service.phase == DONE or has_no_log or part.is_live_database:
             return
         record = standing.read_record(self._settings, service.id)
         errors = self._judge_errors(part, record, counts)

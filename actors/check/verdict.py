@@ -47,7 +47,7 @@ async def check(
         raise Refusal("check-not-here")
     deadline = time.time() + max(request.wait, MIN_SETTLE_TIMEOUT)
     scope = await scope_of(request, snapshot, ask)
-    servers = [service for service in scope.others if service.kind == "spawned" and service.url]
+    servers = [service for service in scope.others if service.kind == "spawned" and service.speaks_http]
     parts = [
         Part(Monitor(await ask(Logs(service.id, lines=MAX_ASKED)), ask), service not in servers)
         for service in (*scope.targets, *scope.needed, *servers)
@@ -129,7 +129,7 @@ def _not_visited(part: Part, request: Check) -> Problem | None:
             return problem("redirect-foreign")
         done, asked = sum(step.ok for step in found.steps), len(request.steps)
         return problem("steps-not-done", done=done, asked=asked) if done < asked else None
-    if service.url and service.phase != DONE:
+    if service.speaks_http and service.phase != DONE:
         return service.error or problem("check-not-reached", name=service.name)
     return problem("check-no-url", name=service.name) if request.path or request.steps else None
 
@@ -146,7 +146,7 @@ def _depends_on_answers(found: Findings) -> bool:
 
 def _interest(part: Part) -> tuple[bool, ...]:
     found = part.visit.found if part.visit else Findings("off")
-    return found.status not in (None, 404), bool(found.page), bool(found.status), bool(part.service.url)
+    return found.status not in (None, 404), bool(found.page), bool(found.status), part.service.speaks_http
 
 
 def _redirect_of(visit: Visit | None) -> str:

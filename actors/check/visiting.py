@@ -18,7 +18,9 @@ from actors.check.settling import Settled, settle
 from actors.check.standing import Visit
 from actors.fleet.views import Service
 from actors.model.problem import Problem, problem
+from actors.model.protocols import SCHEMES
 from actors.model.verdict import Fault
+from actors.service.queries import takes_queries
 
 # A server logs a request's traceback after it has answered. After a failed request the wait is longer.
 LOG_TIMEOUT, LOG_TIMEOUT_AFTER_FAILURE = 0.5, 2.0
@@ -26,6 +28,8 @@ LOG_TIMEOUT, LOG_TIMEOUT_AFTER_FAILURE = 0.5, 2.0
 LATE_ERROR = 0.075
 # A probe without steps that fails while the service reloads is repeated.
 MAX_PROBES = 3
+# A database answers within milliseconds, unless the machine is very busy.
+QUERY_TIMEOUT = 3.0
 
 
 @dataclass(eq=False)
@@ -54,6 +58,11 @@ class Part:
     @property
     def is_down(self) -> bool:
         return not self.service.alive or self.service.answering is False
+
+    @property
+    def is_live_database(self) -> bool:
+        """It runs none of the project's code, and the errors in its log are its clients' refused queries."""
+        return urlsplit(self.service.url).scheme in SCHEMES.values() and bool(self.service.answering)
 
     @property
     def since(self) -> float:
@@ -105,14 +114,23 @@ class Run:
 
     async def _settle_all(self) -> None:
         async def settle_one(part: Part) -> None:
-            part.settled = await settle(part.monitor, self._deadline, self.request.limit, self.request.cwd)
+            request, url = self.request, urlsplit(part.service.url)
+            if not part.is_live_database:
+                part.settled = await settle(part.monitor, self._deadline, request.limit, request.cwd)
+            elif not await takes_queries(url.scheme, url.hostname or "", url.port or 0, QUERY_TIMEOUT):
+                part.settled = Settled(obstacle=problem("check-no-query"))
 
         async with trio.open_nursery() as waits:
             for part in self.parts:
                 waits.start_soon(settle_one, part)
 
     def _can_visit(self, part: Part) -> bool:
-        if part.settled.obstacle or part.settled.unverified or not part.service.answering:
+        service = part.service
+        if (
+            part.settled.obstacle
+            or part.settled.unverified
+            or not (service.answering and service.speaks_http)
+        ):
             return False
         # Steps change data, so they are not done if they would have to be done again after a restart.
         is_stale = (other.settled.unverified and other.required for other in self.parts)
@@ -137,7 +155,7 @@ class Run:
         return self.visits[-1]
 
     def _speaks_no_http(self, part: Part, found: Findings) -> bool:
-        """A database accepts the connection, but does not answer in HTTP, and nothing says that it should."""
+        """An unknown server answers, but not in HTTP, and nothing says that it should."""
         service, request = part.service, self.request
         if request.path or request.steps or service.path or service.ready.startswith("http:"):
             return False

@@ -163,7 +163,7 @@ def view(
     published = [route.url + path for route in routes if route.port == address.port]
     should_listen = row.ready in ("", TCP) or row.ready.startswith("http:")
     has_url = address.port and (vitals.address or row.ready in ("", TCP))
-    url = address.origin + (path or "/")
+    url = address.origin + (path or "/") if speaks_http else address.origin
     has_name = speaks_http and (has_url or (row.on_demand and should_listen))
     named = named_origin(row, proxy_port) if has_name else ""
     outdated = state.outdated and (state.vitals is not None or state.done)

@@ -19,12 +19,12 @@ _QUERIES = {
 }
 
 
-async def takes_queries(scheme: str, host: str, port: int) -> bool:
+async def takes_queries(scheme: str, host: str, port: int, timeout: float = QUERY_TIMEOUT) -> bool:
     """True for a protocol that we do not know."""
     if scheme not in _QUERIES:
         return True
     (query, not_ready), answer = _QUERIES[scheme], b""
-    with trio.move_on_after(QUERY_TIMEOUT), suppress(OSError):
+    with trio.move_on_after(timeout), suppress(OSError):
         async with await trio.open_tcp_stream(host, port) as stream:
             with suppress(trio.BrokenResourceError):  # A server that wants TLS may reset the connection.
                 await stream.send_all(query)

@@ -294,6 +294,16 @@ def test_each_part_of_a_monorepo_keeps_its_own_database(find):
     ]
 
 
+@pytest.mark.parametrize(
+    ("own", "given"),
+    [("postgres://shop:s3cret@localhost/shop", OURS), (FAR, FAR), ("postgres://localhost:$PORT_DB/a", None)],
+)
+def test_a_services_own_variable_is_replaced_only_if_it_names_the_usual_local_server(find, own, given):
+    service = FoundService(name="web", dir=str(find.top), cmd="run", origin="", env={"DATABASE_URL": own})
+    assert with_databases([service], find({".env": URL}))[-1].env == {"DATABASE_URL": given or own}
+    assert owners(find(DATABASE_URL=own)) == [("postgres", "new" if given == OURS else "foreign")]
+
+
 @pytest.mark.parametrize("name", [".env", "compose.yaml", "settings.py", "config/database.yml", "db.ts"])
 @pytest.mark.parametrize(
     "piece", ["\0{[", "env(", "<%", "A=${A}${A}x\n", " ", "- &a [*a]\n", "config(", "DB_"]

@@ -65,16 +65,17 @@ class Connection:
     @property
     def address(self) -> str:
         host = f"[{self['host']}]" if ":" in self["host"] else self["host"] or "localhost"
-        return f"{host}:{self.port}" if self.port and host != COMPUTED else host
+        port = self["port"] if self.names_a_service else self.port
+        return f"{host}:{port}" if port and host != COMPUTED else host
 
     @property
     def on_loopback(self) -> bool:
-        """No host, or a path, means a Unix socket."""
-        host = self["host"].lower()
-        try:
-            return (address := ipaddress.ip_address(host)).is_loopback or address.is_unspecified
-        except ValueError:
-            return host in ("", "localhost") or host.endswith(".localhost") or host.startswith("/")
+        return is_loopback(self["host"])
+
+    @property
+    def names_a_service(self) -> bool:
+        """Whether its port is a reference such as `$PORT_DB`, from a service's own `env`."""
+        return "PORT_" in self["port"]
 
     def can_set(self, role: Role) -> bool:
         return bool(self.variable("url") or self.variable(role))
@@ -99,6 +100,14 @@ class Connection:
         query = f"?{urlencode(self.options)}" if self.options else ""
         values["url"] = f"{self.scheme}://{account}{HOST}:{port}/{quote(self['name'], safe='')}{query}"
         return {self.variable(role): value for role, value in values.items() if self.variable(role)}
+
+
+def is_loopback(host: str) -> bool:
+    """No host, or a path, means a Unix socket."""
+    try:
+        return (address := ipaddress.ip_address(host)).is_loopback or address.is_unspecified
+    except ValueError:
+        return host.lower() in ("", "localhost") or host.endswith(".localhost") or host.startswith("/")
 
 
 def port_number(text: str) -> int:

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from actors.model.builtin import HOST, PREFIX, data_folder, is_builtin, password_reference
 from actors.model.problem import Problem, problem
 from actors.model.protocols import TCP
-from actors.project.databases.address import COMPUTED, Connection
+from actors.project.databases.address import COMPUTED, Connection, from_url, is_loopback
 from actors.project.databases.connections import UNSET, find_connections
 from actors.project.databases.kinds import POSTGRES, SQLITE, Kind, installed_servers
 from actors.project.folder import UNPRINTABLE, Folder, Survey
@@ -81,7 +81,7 @@ def find_databases(
 
 
 def with_databases(services: Sequence[FoundService], databases: Iterable[Database]) -> list[FoundService]:
-    """Put the databases' services first, and make every command depend on them. Its own `env` wins."""
+    """Put the databases' services first, and make every command depend on them."""
     result = list(services)
     for database in reversed(list(databases)):
         if (server := database.service) is None:
@@ -93,9 +93,8 @@ def with_databases(services: Sequence[FoundService], databases: Iterable[Databas
         for number, service in enumerate(result):
             if service.cmd and not is_builtin(service.cmd) and service.name not in needs:
                 after = tuple(dict.fromkeys((server.name, *service.after)))
-                result[number] = replace(
-                    service, after=after, env=database.variables_for(service.dir) | service.env
-                )
+                env = _joined(service.env, database.variables_for(service.dir))
+                result[number] = replace(service, after=after, env=env)
         if not declared:
             result.insert(0, server)
     return result
@@ -159,6 +158,8 @@ class _Project:
     def _is_local(self, connection: Connection) -> bool:
         """Whether its server is meant to run on this machine."""
         host = connection["host"]
+        if connection.names_a_service and port_variable(connection.kind.name) not in connection["port"]:
+            return False  # The project runs that server as a service of its own.
         if host in _CONTAINER_HOSTS or host in self._compose.containers:
             return not any(map(self._environment.get, _DEV_CONTAINER))
         return connection.on_loopback or host == UNSET
@@ -234,6 +235,8 @@ class _Project:
 
     def _port(self, connection: Connection) -> int:
         """The port of this machine at which the project expects the server, or 0."""
+        if connection.names_a_service:
+            return 0
         container = self._compose.server(connection.kind)
         return connection.port if connection.on_loopback else container.port if container else 0
 
@@ -285,6 +288,16 @@ def _variables(connections: Sequence[Connection], password: str) -> dict[str, st
         for name, value in connection.pointed_at(port, password).items():
             variables.setdefault(name, value)
     return variables
+
+
+def _joined(own: dict[str, str], ours: dict[str, str]) -> dict[str, str]:
+    """Ours replace a service's own variables, unless those lead to another host, or to another service."""
+    for name in own.keys() & ours.keys():
+        url = from_url(own[name], name, "", "")
+        host = url["host"] if url else own[name] if ours[name] == HOST else ""
+        if "PORT_" in own[name] or not (is_loopback(host) or "." not in host):
+            return own
+    return own | ours
 
 
 def _options(option: str, names: Iterable[str]) -> list[str]:

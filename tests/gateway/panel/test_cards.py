@@ -56,7 +56,7 @@ def test_a_card_has_the_last_verdict_until_its_run_ends(client, panel):
     client.serve("check", id="jobs", path="/queue")
     expect(card(panel, "jobs")).to_contain_text(re.compile("Check unverified .* ago · /queue"))
     press(card(panel, "jobs"), "Details")
-    expect(card(panel, "jobs")).to_contain_text("jobs has no URL")
+    expect(card(panel, "jobs")).to_contain_text("jobs has no HTTP address")
     expect(panel.get_by_role("radio", name="Failed 0")).to_be_visible()
 
 
