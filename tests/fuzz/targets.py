@@ -13,6 +13,7 @@ import msgspec
 from actors.model.spec import Patch
 from actors.net.http import HeadReader, Rejection
 from actors.project import shell
+from actors.project.addresses import Source, dotenv_mentions, with_ports
 from actors.project.finding import find_services
 from actors.proxy import parsing
 from actors.proxy.injection import TAG, Injection
@@ -245,6 +246,20 @@ def project_files(data):
     msgspec.json.encode(found)
 
 
+def addresses(data):
+    text = data.decode(errors="replace")
+    found = [one for mentions in dotenv_mentions(text).values() for one in mentions]
+    for name in ("a.ts", "a.cs", "a.php", "a.vue", "a.py", "a.yaml"):
+        source = Source(name, text)
+        assert len(source.code) == len(text)
+        for mention in source.mentions():
+            assert str(mention.port) in text.split("\n")[mention.line - 1]
+            found.append(mention)
+    for mention in found:
+        assert not mention.variable or (re.fullmatch(r"\w+", mention.variable) and "\0" not in mention.value)
+        assert with_ports(mention.value, {}) == mention.value
+
+
 # Valid inputs for the fuzzer to start from.
 SEEDS = {
     shell_lines: [
@@ -252,6 +267,11 @@ SEEDS = {
         b"node -r dotenv/config node_modules/.bin/run-p a\\ b || `c` \\\n d &> e & wait",
     ],
     project_files: [bytes([number]) + content for number, content in enumerate(PROJECT_FILES.values())],
+    addresses: [
+        b'/* a */ fetch(process.env.A ?? "ws://[::1]:8000") // b\nconst port = 3001; `localhost:${port}`',
+        b'A=1\nB_PORT=8000\nC="http://localhost:80/${A}" # d\nurl: ${E:http://127.0.0.1:90}\nlisten(":80")',
+        b'class A(BaseSettings):\n  """a"""\n  b: str = "localhost:80"\nos.getenv("C", "0.0.0.0:80")',
+    ],
     proxy_requests: [
         b"POST /a HTTP/1.1\r\nHost: a.localhost:1\r\nTransfer-Encoding: chunked\r\n\r\n"
         b"1;a=b\r\nx\r\n0\r\nT: 1\r\n\r\n",
