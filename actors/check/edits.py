@@ -16,6 +16,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 from actors.model.policy import Policy
 from actors.project.frameworks import COMPILED, CONTENT, PYTHON, RUBY, TEMPLATES, WEB
+from actors.project.stacks import FRAMEWORKS
 from actors.project.walk import list_folder, read_start, walk
 from actors.runtime.files import time_of_change
 
@@ -27,7 +28,8 @@ MAX_GIT_INDEX = 16 << 20
 CODE = (*PYTHON, *RUBY, *COMPILED, *WEB, *TEMPLATES, ".php", ".pl")
 SETTINGS = (".json", ".yaml", ".yml", ".toml", ".ini", ".cfg", ".conf", ".properties")
 GO_TEMPLATES = (".tmpl", ".gohtml")
-_EDITABLE = (*CODE, *CONTENT, *SETTINGS, *GO_TEMPLATES)
+_SOURCES = {ending for framework in FRAMEWORKS for ending in framework.reload.files}
+_EDITABLE = tuple({*CODE, *CONTENT, *SETTINGS, *GO_TEMPLATES, *_SOURCES})
 # A file's time may be this much older than the time of the folder into which it was written.
 _SAME_MOMENT = 0.05
 # Such a database makes and deletes a journal beside itself.

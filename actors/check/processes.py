@@ -29,6 +29,7 @@ STARTUP_TIME = 3.0
 LAUNCHER = re.compile(
     r"(?:ba|da|z)?sh|cmd|env|bwrap|sandbox-exec|su|sudo|runuser|timeout|p?npm|p?npx|yarn|uv|poetry|pipenv"
     r"|make|go|cargo|tsx|concurrently|npm-run-all2?|run-[ps]|turbo|cross-env|dotenv(?:-cli)?"
+    r"|java|mvnw?|gradlew?|dotnet|deno|composer|just|task"
 )
 # These never listen. Finding the sockets of one process can take 10 ms.
 _SHELL = re.compile(r"(?:ba|da|z)?sh|bwrap|p?npm|p?npx")
@@ -50,6 +51,8 @@ class Server:
     variables: Mapping[str, str] = field(default_factory=dict)
     # When the oldest process with that executable was started. It may be the reloader.
     program_since: float = 0.0
+    # When its parent, which may have compiled it, was started. Without a parent, this is `since`.
+    parent_since: float = 0.0
     listens: bool = False
     # The `main` server has the service's port, and the command has started each `second` one beside it.
     role: Literal["only", "main", "second"] = "only"
@@ -193,6 +196,7 @@ class _Members:
             commands.append((name_of(command),) if is_foreign else command)
         server = Server(
             since=self._starts[process],
+            parent_since=self._starts[line[1] if line[1:] else process],
             commands=tuple(commands),
             pid=process.pid,
             program=commands[0][0] if commands else "",

@@ -1,5 +1,6 @@
 """How a service loads an edit, and which of the project's edits are its own. Everything here blocks."""
 
+import math
 import os
 import re
 import shutil
@@ -30,7 +31,8 @@ USUAL_LAG = 0.3
 
 # Matches a program with its arguments.
 _IN_PLACE = re.compile(
-    r"(?:(?:vue-)?tsc|typescript|tailwindcss|esbuild|sass|rollup|webpack|vite build|php[\d.]*|bun .*--hot)\s"
+    r"(?:(?:vue-)?tsc|typescript|tailwindcss|esbuild|sass|rollup|webpack|vite build|bun .*--hot)\s"
+    r"|php[\d.]*\s(?!.*(?:queue:work|horizon|octane:|reverb:))"
 )
 # The files that a program runs, by its name. Any other installed program, such as a database, runs none.
 _LANGUAGES = (
@@ -38,6 +40,7 @@ _LANGUAGES = (
     (r"node|nodejs|bun|deno", SCRIPT),
     (r"ruby.*", RUBY),
     (r"perl.*", (".pl",)),
+    (r"php.*", (".php",)),
     (r"go|air|cargo|cargo-watch|java|dotnet|beam\.smp|swift", COMPILED),
 )
 _ANY_LANGUAGE = Reload("new process", (*PYTHON, *SCRIPT, *RUBY, *COMPILED))
@@ -68,6 +71,9 @@ class Changes:
     code: Edit = NO_EDIT
     restarts: bool = False
     needs_build: bool = False
+    # Whether it is compiled as it starts. Without a reloader, it lacks every edit after `compiled_at`.
+    compiles: bool = False
+    compiled_at: float = math.inf
     # A file that the reloader surely watches. It is touched if the reloader does not react to `code`.
     watched: str = ""
     # Whether Python would take the older bytecode for the edit of `code`.
@@ -139,6 +145,10 @@ def changes_of(service: Service, server: Server, log: Sequence[str], files: File
         code=newest,
         restarts=restarts,
         needs_build=reload.way == "new build",
+        compiles=bool(reload.built_from),
+        compiled_at=server.parent_since
+        if reload.built_from and server.parent_since and not restarts
+        else math.inf,
         watched=next(filter(present.__contains__, watched), ""),
         hidden=restarts and files.is_hidden_by_bytecode(newest.path),
         noticed=noticed,
@@ -172,7 +182,9 @@ def _code_of(
 ) -> tuple[list[Edit], list[Edit], list[str]]:
     """The files that a process reads only once, the other files in its language, and its entry points."""
     if reload.files not in (PYTHON, SCRIPT, WEB):
-        return own_files(files, reload.files, files.root if reload.way == "new process" else ""), [], []
+        edits = own_files(files, reload.files, files.root if reload.way == "new process" else "")
+        paths = ((edit, edit.path[len(files.root) + 1 :].replace(os.sep, "/")) for edit in edits)
+        return [edit for edit, path in paths if re.search(reload.built_from, path)], [], []
     cwd = server.cwd if Path(server.cwd).is_relative_to(files.root) else files.directory
     home = cwd if Path(cwd).is_relative_to(files.directory) else files.directory
     named = (os.path.normpath(os.path.join(cwd, word)) for word in _WORD.findall(text))

@@ -91,7 +91,7 @@ def decide(changes: Changes, seen: Observation, progress: Progress, deadline: fl
     if changes.hidden and not progress.touches:
         # Python sees the edit only if the file's time is in another second.
         return "touch edited" if seen.now > int(edited) + 1 + TICK else "wait"
-    if edited > seen.code_since:
+    if edited > min(seen.code_since, changes.compiled_at):
         if not changes.restarts:
             return "no reloader"
         is_early = not progress.touches and edited - seen.code_since < FIRST_SCAN_DELAY
@@ -101,7 +101,8 @@ def decide(changes: Changes, seen: Observation, progress: Progress, deadline: fl
             attempts: tuple[Decision, ...] = ("touch edited", "touch watched", "not reloaded")
             return attempts[len(progress.touches)]
         return "loading" if is_late else "wait"
-    if seen.lacks_port and seen.now - seen.code_since < LISTEN_TIMEOUT:
+    # While a compiler works, the port may be held by an old process that has left the tree.
+    if seen.lacks_port and (changes.compiles or seen.now - seen.code_since < LISTEN_TIMEOUT):
         return "starting" if is_late else "wait"
     if seen.state == "silent":
         if seen.failed and seen.idle and seen.now - seen.failed > QUIET_AFTER_ERROR:
@@ -212,7 +213,7 @@ async def _settle_server(
             outcome = await wait(changes, await observe()) if is_touched else "not reloaded"
     if outcome == "loaded":
         _loaded[key] = changes.noticed
-    return _settled(outcome, changes, look().code_since, monitor, files)
+    return _settled(outcome, changes, min(look().code_since, changes.compiled_at), monitor, files)
 
 
 def _observation(monitor: Monitor, edited: float = 0.0) -> Observation:

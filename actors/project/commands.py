@@ -128,9 +128,13 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
         return (self.servers() or self.programs())[-1]
 
     def servers(self) -> list["Run"]:
-        """The known frameworks. A `go run` before other programs is a build step, not a server."""
+        """The known frameworks. A `go run` or its like before other programs is a build step."""
         programs = self.programs()
-        return [run for run in programs if run.framework and (run.argv[0] != "go" or run is programs[-1])]
+        return [
+            run
+            for run in programs
+            if run.framework and (not run.framework.own_program or run is programs[-1])
+        ]
 
     def serves(self) -> bool:
         """Whether it starts a known framework, or another program that seems to listen on a port."""

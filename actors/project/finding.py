@@ -18,8 +18,6 @@ _DECLARING_FILES = (nursery_toml.FILE, launch_json.FILE, "Procfile.dev")
 # These files show that there is something to run, but not how to run it.
 _SIGNS = ("pyproject.toml", "requirements.txt", "go.mod", "Gemfile", "Cargo.toml", "composer.json", "pom.xml")
 _SIGNS_AT_TOP = ("Makefile", "justfile", "compose.yaml", "docker-compose.yml", "deno.json", "examples")
-# The files of Laravel, Phoenix and Spring. Of such a project, only the front end is detected.
-_UNDETECTED_APPS = ("artisan", "mix.exs", "src/main/resources")
 
 
 class NothingFound(Refusal):
@@ -79,10 +77,6 @@ def _undeclared(survey: Survey) -> list[FoundService]:
     if services:
         for ambiguity in ambiguities:
             survey.note(ambiguity)
-        if missed := [
-            folder.relative(file) for folder in folders if (file := folder.first(*_UNDETECTED_APPS))
-        ]:
-            survey.note(problem("app-not-detected", files=first_few(missed)))
         procfile.note_left_out(survey.top, services)
         return services
     # A plain Procfile comes this late because it is usually for production.

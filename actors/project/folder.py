@@ -40,6 +40,8 @@ class Survey:
     def __init__(self, directory: Path | str) -> None:
         self.notes: list[Problem] = []
         self.work = 0
+        # The folders whose apps are started by an app that was found earlier.
+        self.started: set[Folder] = set()
         self._folders: dict[str, Folder] = {}
         self.top = self.folder(os.path.abspath(directory))
 

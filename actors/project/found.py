@@ -72,7 +72,7 @@ def start_call(folder: Folder, cmd: str) -> str:
     return tool_call("register", folder, cmd=on_assigned_port(folder, cmd))
 
 
-def tool_call(action: str, folder: Folder, **arguments: str) -> str:
+def tool_call(action: str, folder: Folder, **arguments: object) -> str:
     """A call of the `serve` tool, for an error to suggest."""
     return json.dumps({"action": action, "dir": folder.path, **arguments}, ensure_ascii=False)
 

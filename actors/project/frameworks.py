@@ -30,11 +30,13 @@ class Reload(msgspec.Struct, frozen=True):
     caches_templates: bool = False
     # Patterns of the files that it reads only as it starts, although it loads its source files in place.
     read_once: tuple[str, ...] = ()
+    # If it is compiled as it starts: a regular expression for the paths of those `files` that go into it.
+    built_from: str = ""
 
 
 class Framework(msgspec.Struct, frozen=True):
     name: str
-    # A program, and the words that its arguments must hold.
+    # A program, and the words that its arguments must hold. A word may have a `*`.
     calls: tuple[str, ...]
     # Where it listens if it is given no port.
     default_port: int | None
@@ -57,5 +59,7 @@ class Framework(msgspec.Struct, frozen=True):
     # What goes wrong without the first of `flags`, or without `env`, if that is worth a note.
     pitfall: Problem | None = None
     serves_files: bool = False
+    # Whether it runs a program of the project's own. That may be no server, and may ignore PORT.
+    own_program: bool = False
     # If it reads both `.env` and `.env.local`: the prefix of the variables that it passes to the app.
     dotenv_prefix: str | None = None

@@ -313,3 +313,8 @@ def _where_to_find(program: str, directory: str) -> Iterator[Problem]:
     places = (parent / folder / program for parent in parents for folder in _PROGRAM_FOLDERS)
     if place := next(filter(os.path.isfile, places), None):
         yield problem("program-in-project", path=os.path.relpath(place, here))
+    from actors.project.stacks import STACKS  # The knowledge of stacks is large, and rarely needed.
+
+    for stack in STACKS:
+        if program in stack.toolchain:
+            yield problem("toolchain-missing", program=program, toolchain=stack.toolchain[program])

@@ -20,6 +20,7 @@ from gateway.text.wording import (
     sandbox,
     service,
     settling,
+    stacks,
 )
 
 SENTENCES = {
@@ -28,6 +29,7 @@ SENTENCES = {
     **fleet.SENTENCES,
     **project.SENTENCES,
     **ports.SENTENCES,
+    **stacks.SENTENCES,
     **check.SENTENCES,
     **databases.SENTENCES,
     **browser.SENTENCES,

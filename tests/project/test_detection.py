@@ -68,7 +68,7 @@ def test_the_sources_are_taken_in_order(shop):
             "-m streamlit run 'my board.py' --server.port $PORT"
             " --server.headless true --server.address localhost",
         ),
-        ({"mkdocs.yml": ""}, "-m mkdocs serve --dev-addr 127.0.0.1:$PORT"),
+        ({"mkdocs.yml": ""}, "-m mkdocs serve --dev-addr 127.0.0.1:$PORT --livereload"),
     ],
 )
 def test_a_python_app_runs_in_its_own_environment(shop, files, arguments):
@@ -126,11 +126,11 @@ def test_outside_git_no_environment_is_taken_from_the_folders_above(shop):
     ("files", "cmd"),
     [
         ({"bin/rails": "", "config.ru": "", "public/index.html": ""}, "bin/rails server"),
-        ({"hugo.toml": "", "go.mod": ""}, "hugo server --port $PORT"),
-        ({"config.toml": 'baseURL = "/"'}, "hugo server --port $PORT"),
+        ({"hugo.toml": "", "go.mod": ""}, "hugo server --port $PORT --disableFastRender"),
+        ({"config.toml": 'baseURL = "/"'}, "hugo server --port $PORT --disableFastRender"),
         (
             {"hugo.toml": "", "package.json": {"scripts": {"dev": "hugo server"}}},
-            "npm run dev -- --port $PORT",
+            "npm run dev -- --port $PORT --disableFastRender",
         ),
         ({"go.mod": "", "main.go": GO}, "go run ."),
         (

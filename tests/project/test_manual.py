@@ -1,16 +1,19 @@
-"""docs/projects.md says what the code does."""
+"""docs/projects.md and docs/stacks.md say what the code does."""
 
 import re
 from pathlib import Path
 
 from actors.project.stacks import FRAMEWORKS
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "projects.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+MANUAL, STACKS = ((DOCS / name).read_text(encoding="utf-8") for name in ("projects.md", "stacks.md"))
 
 
 def test_every_framework_has_its_row():
     for framework in FRAMEWORKS:
-        [row] = re.findall(rf"(?m)^\| {re.escape(framework.name)} \| `{framework.calls[0]}`.*", MANUAL)
+        [row] = re.findall(
+            rf"(?m)^\| {re.escape(framework.name)} \| `{re.escape(framework.calls[0])}`.*", STACKS
+        )
         assert all(it in row for it in (*framework.calls, *framework.flags, *framework.env))
 
 

@@ -12,7 +12,7 @@ from actors.model.problem import Problem, problem
 from actors.project.commands import Run, follow, follow_script
 from actors.project.detection import node
 from actors.project.detection.choosing import Candidate, calls_of, choose, is_accessory, note_left_out
-from actors.project.detection.others import other_services
+from actors.project.detection.others import other_services, with_port_of_program
 from actors.project.detection.scripts import Menu, chosen_runs, last_resort, only_builds
 from actors.project.folder import Folder, Survey, first_few
 from actors.project.found import MAX_SERVICES, FoundService, SeveralFound, tool_call, with_calls
@@ -119,7 +119,8 @@ class _Search:
         return [app] if app.services else []
 
     def _search(self, folder: Folder) -> None:
-        is_free = folder not in self.covered and not any(
+        is_covered = folder in self.covered or folder in folder.survey.started
+        is_free = not is_covered and not any(
             program.is_javascript and _runs_from(program, folder) for program in self._programs
         )
         runs: list[Run] = []
@@ -157,7 +158,7 @@ class _Search:
                 survey.note(note)
 
     def _add(self, app: Candidate, run: Run) -> None:
-        app.services += node.services_of(run)
+        app.services += (with_port_of_program(run.folder.survey, found) for found in node.services_of(run))
         self.covered.update(part.folder for part in run.walk() if part.script or part.task)
         self._programs += (program for program in long_running(run) if not only_builds(program))
 

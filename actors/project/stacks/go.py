@@ -3,24 +3,30 @@
 import re
 from itertools import islice
 
+from msgspec.structs import replace
+
 from actors.model.problem import problem
 from actors.project import shell
 from actors.project.folder import Folder
 from actors.project.frameworks import Framework, Reload
-from actors.project.stacks.stack import App, SeveralApps, Stack
+from actors.project.stacks.listening import with_port_from
+from actors.project.stacks.stack import App, Stack, only_one
 
 # The limit on the programs in the folder `cmd`, and on the files of each program.
-MAX_GO_SOURCES = 30
+MAX_SOURCES = 30
 
-_GO_MAIN = re.compile(r"^package main\b", re.MULTILINE)
-_GO_LISTENS = re.compile(r"\bListenAndServe|\bhttp\.Serve|\b(?:gin\.Default|gin\.New|echo\.New|fiber\.New)\(")
-_GO_ROUTERS = re.compile(r"gin-gonic/gin|labstack/echo|gofiber/fiber|go-chi/chi|gorilla/mux")
-_GO_SERVER_NAMES = ("server", "api", "web")
+_MAIN = re.compile(r"^package main\b", re.MULTILINE)
+_LISTENS = re.compile(r"\bListenAndServe|\bhttp\.Serve|\b(?:gin\.Default|gin\.New|echo\.New|fiber\.New)\(")
+_ROUTERS = re.compile(r"(?m)(?:gin-gonic/gin|labstack/echo|gofiber/fiber|go-chi/chi|gorilla/mux)\S* \S+\r?$")
+_SERVER_NAMES = ("server", "api", "web")
+_SERVER_PACKAGES = ("server", "internal/server", "internal/http/server", "internal/web", "pkg/server")
+_SERVE_COMMAND = re.compile(r'\b(?:Use|Name): +"(serve|server|web)\b')
+
+_RELOAD = Reload("new process", (".go",), built_from=r"\.go$")
 
 _FRAMEWORKS = (
-    # The program is the project's own, so it reads PORT only by convention.
     Framework(
-        "Go", ("go run",), None, Reload("new process", (".go",)), port="", port_flags=(), reads_variable=True
+        "Go", ("go run", "air"), None, _RELOAD, port="", port_flags=(), reads_variable=True, own_program=True
     ),
 )
 
@@ -28,24 +34,42 @@ _FRAMEWORKS = (
 def _find(folder: Folder) -> list[App]:
     if not folder.has("go.mod"):
         return []
-    candidates = [folder, folder / "cmd", *islice((folder / "cmd").subfolders(), MAX_GO_SOURCES)]
-    mains = {place: source for place in candidates if (source := _go_program(place))}
-    servers = [place for place, source in mains.items() if _GO_LISTENS.search(source)]
-    servers = servers or [place for place in mains if place.name in _GO_SERVER_NAMES]
-    if not servers and _GO_ROUTERS.search(folder.head("go.mod")):
-        servers = list(mains)
-    paths = ["." if place is folder else f"./{folder.path_to(place)}" for place in servers]
-    apps = {path: App(folder, f"go run {shell.quote(path)}", "go.mod") for path in paths}
-    if len(apps) > 1:
-        raise SeveralApps(problem("go-servers"), apps)
-    return list(apps.values())
+    candidates = [folder, folder / "cmd", *islice((folder / "cmd").subfolders(), MAX_SOURCES)]
+    mains = {place: source for place in candidates if _MAIN.search(source := _source_of(place))}
+    # The configuration of Air, the usual reloader, says which program the authors work on.
+    built = re.search(r"(?m)^ *cmd = .*go build .* (\.[\w./-]*)", folder.head(".air.toml"))
+    servers = [place for place in mains if built and place is folder / built[1].removesuffix("main.go")]
+    servers = servers or [place for place, source in mains.items() if _LISTENS.search(source)]
+    servers = servers or [place for place in mains if place.name in _SERVER_NAMES]
+    if not servers and mains and _has_server(folder):
+        servers = [folder] if folder in mains else list(mains)
+    paths = {"." if place is folder else f"./{folder.path_to(place)}": mains[place] for place in servers}
+    return only_one(
+        problem("go-servers"), {path: _app(folder, path, source) for path, source in paths.items()}
+    )
 
 
-def _go_program(folder: Folder) -> str:
-    files = [file for file in folder.files if file.endswith(".go") and not file.endswith("_test.go")]
-    sources = map(folder.head, sorted(files, key=lambda file: file != "main.go")[:MAX_GO_SOURCES])
+def _has_server(folder: Folder) -> bool:
+    sources = (_source_of(folder / package) for package in _SERVER_PACKAGES)
+    return bool(_ROUTERS.search(folder.head("go.mod"))) or any(map(_LISTENS.search, sources))
+
+
+def _app(folder: Folder, path: str, source: str) -> App:
+    # Cobra's commands usually lie in the package `cmd`.
+    commands = source if _LISTENS.search(source) else source + _source_of(folder / "cmd")
+    subcommand = (
+        _SERVE_COMMAND.findall(commands)[:1] if re.search(r"AddCommand\(|Commands\b", commands) else []
+    )
+    app = with_port_from(source, App(folder, shell.join(["go", "run", path, *subcommand]), "go.mod"))
+    # Without an address, Gin reads PORT.
+    return replace(app, own_port=8080) if "gin." in source and ".Run()" in source else app
+
+
+def _source_of(package: Folder) -> str:
+    files = [file for file in package.files if file.endswith(".go") and not file.endswith("_test.go")]
+    sources = map(package.head, sorted(files, key=lambda file: file != "main.go")[:MAX_SOURCES])
     # A code generator beside a library is a `package main` that is never built.
-    return "".join(text for text in sources if _GO_MAIN.search(text) and "go:build ignore" not in text)
+    return "\n".join(text for text in sources if "go:build ignore" not in text)
 
 
-STACK = Stack(name="Go", manifests=("go.mod",), frameworks=_FRAMEWORKS, find=_find)
+STACK = Stack(name="Go", manifests=("go.mod",), frameworks=_FRAMEWORKS, find=_find, toolchain={"go": "Go"})

@@ -15,6 +15,8 @@ _FRAMEWORKS = (
         Reload("in place", WEB + CONTENT, lag=0.8),
         port="--dev-addr 127.0.0.1:$PORT",
         port_flags=("--dev-addr", "-a"),
+        # With click 8.3, MkDocs 1.6 takes this option to be off unless it is given.
+        flags=("--livereload",),
     ),
 )
 

@@ -1,29 +1,77 @@
-"""Python. Its apps are found by reading source files, and never by importing them."""
+"""Python. Its apps are found by reading source files, and never by importing them.
+
+Each way to start an app of a folder is a candidate with a rank. What the authors declare ranks first: in
+pyproject.toml, in `.flaskenv`, or as a command in the README. Then come the files with the usual names.
+"""
 
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from actors.model.problem import problem
 from actors.project.folder import Folder
 from actors.project.frameworks import PYTHON, Framework, Reload
 from actors.project.shell import join
-from actors.project.stacks.stack import App, SeveralApps, Stack
-from actors.project.stacks.venvs import MANIFESTS, python_for
+from actors.project.stacks.django import django_app
+from actors.project.stacks.listening import port_in
+from actors.project.stacks.python_scripts import (
+    Script,
+    declares,
+    module_source,
+    script_in,
+    server_in,
+    started_by,
+)
+from actors.project.stacks.python_workers import workers_of
+from actors.project.stacks.stack import App, Stack, only_one
+from actors.project.stacks.venvs import MANIFESTS, installed_program, python_for
 
 # The limit on a folder's own source files, and on its packages. Files with the usual names are always read.
 MAX_SOURCES = 40
 
 # The likelier names come first.
-_ENTRIES = ("streamlit_app.py", "main.py", "app.py", "server.py", "api.py", "Home.py", "application.py")
-_PACKAGE_ENTRIES = ("main.py", "app.py", "server.py", "api.py", "asgi.py", "wsgi.py", "__init__.py")
+_ENTRIES = (
+    *("streamlit_app.py", "run.py", "main.py", "app.py", "server.py", "serve.py", "webui.py"),
+    *("api.py", "Home.py", "application.py", "asgi.py", "wsgi.py"),
+)
+_PACKAGE_ENTRIES = (
+    "main.py",
+    "app.py",
+    "server.py",
+    "api.py",
+    "asgi.py",
+    "wsgi.py",
+    "__main__.py",
+    "__init__.py",
+)
 _SUBPACKAGES = ("app", "api", "server", "web")
+# The ranks. A file's place in one of the lists above is added, and a factory ranks after every instance.
+_DECLARED, _IN_README, _DECLARED_TOO, _ENTRY, _IN_PACKAGE, _OTHER_FILE, _IN_SUBPACKAGE = (
+    0,
+    1,
+    2,
+    10,
+    30,
+    40,
+    50,
+)
+_FACTORY_PENALTY = 12
 
-_FRAMEWORK = re.compile(r"\b(FastAPI|Flask)\(")
-_INSTANCE = re.compile(r"^(\w+) ?(?::[^=\n]{1,80})?= ?(?:\w+\.)?(?:FastAPI|Flask)\(", re.MULTILINE)
-_MADE = re.compile(r"^(app|application) ?(?::[^=\n]{1,80})?= ?\w+\(", re.MULTILINE)
-_FACTORY = re.compile(r"^def ((?:create|make|build|get)_app(?:lication)?)\(", re.MULTILINE)
-_STREAMLIT = re.compile(r"^(?:import|from) streamlit\b", re.MULTILINE)
+_CLASSES = "FastAPI|Flask|Litestar|Starlette|Quart"
+_CLASS = re.compile(rf"\b({_CLASSES})\(")
+_ASSIGNED = r" ?(?::[^=\n]{1,80})?= ?(?:\w+\.)?"
+_INSTANCE = re.compile(rf"(?m)^(\w+){_ASSIGNED}(?:{_CLASSES})\(")
+_MADE = re.compile(rf"(?m)^(app|application){_ASSIGNED}(\w+)\(")
+_FACTORY_NAME = r"(?:create|make|build|get|init)_app(?:lication)?"
+_FACTORY = re.compile(rf"(?m)^def ({_FACTORY_NAME})\(")
+_STREAMLIT = re.compile(r"(?m)^(?:import|from) streamlit\b(?!\.testing)")
+_TEST_FILE = re.compile(r"(?:^|/)(?:test_|conftest|tests?[./]|examples?/)|_test\.py$")
+_README_COMMAND = re.compile(
+    r"\b(?:python3?|streamlit run|uv run|gradio) (?:\./)?(\w[\w/-]{0,200}\.py)\b"
+    r"|\buvicorn (\w[\w.]{0,200}):\w"
+)
 
 _FRAMEWORKS = (
     Framework(
@@ -58,6 +106,25 @@ _FRAMEWORKS = (
         flags=("--server.headless true", "--server.address localhost"),
         pitfall=problem("asks-for-email"),
     ),
+    # Gradio's reloader swaps the app within its process, and nothing shows when it has done so.
+    Framework(
+        "Gradio",
+        ("gradio",),
+        7860,
+        Reload("new process", PYTHON),
+        "",
+        (),
+        reads_variable=True,
+        unless=("deploy", "cc"),
+        env={"GRADIO_SERVER_PORT": "$PORT"},
+    ),
+    Framework(
+        "LangGraph",
+        ("langgraph dev", "langgraph_cli dev"),
+        2024,
+        Reload("new process", PYTHON),
+        flags=("--no-browser",),
+    ),
     Framework(
         "http.server",
         ("http.server",),
@@ -71,50 +138,107 @@ _FRAMEWORKS = (
 )
 
 
-class _App(NamedTuple):
+class _Candidate(NamedTuple):
+    # The lowest rank wins.
+    rank: int
     file: str
     # The module that must be installed, and Python's arguments.
     module: str
     arguments: tuple[str, ...]
-    # The lowest rank wins. Two apps with that rank make the choice ambiguous.
-    rank: int = 0
+    # What the file does when it is run, if the arguments run it.
+    script: Script | None = None
+    own_port: int | None = None
+    # An installed program that takes the place of Python.
+    program: str = ""
 
 
 def _find(folder: Folder) -> list[App]:
-    if "django" in folder.head("manage.py").lower():
-        return [_started(folder, _App("manage.py", "django", ("manage.py", "runserver")))]
-    apps = sorted(_apps(folder), key=lambda app: app.rank)
-    best = {app.file: _started(folder, app) for app in apps if app.rank == apps[0].rank}
-    if len(best) > 1:
-        raise SeveralApps(problem("python-apps"), best)
-    return list(best.values())
+    apps = [django_app(folder)] if "django" in folder.head("manage.py").lower() else _best_apps(folder)
+    return [*apps, *workers_of(folder)] if apps else []
 
 
-def _started(folder: Folder, app: _App) -> App:
-    python, install = python_for(folder, app.module)
-    name = (folder / "..").name if folder.name == "src" else folder.name
-    return App(folder, f"{python} {join(app.arguments)}", app.file, name, install=install)
-
-
-def _apps(folder: Folder) -> Iterator[_App]:
-    """Find the apps that are imported from this folder, including those in its packages."""
-    is_project = folder is folder.survey.top or folder.first(*MANIFESTS)
+def _best_apps(folder: Folder) -> list[App]:
+    is_project = folder is folder.survey.top or bool(folder.first(*MANIFESTS))
     if not is_project and _is_package(folder):
-        return
+        return []
+    found = [*(_declared(folder) if is_project else ()), *_in_files(folder, is_project=is_project)]
+    if not found:
+        return []
+    rank = min(candidate.rank for candidate in found)
+    best = {candidate.file: candidate for candidate in found if candidate.rank == rank}
+    apps = {file: _app(folder, candidate) for file, candidate in best.items()}
+    # A README that starts an API and its Streamlit or Gradio interface means both.
+    kinds = sorted(candidate.module in ("streamlit", "gradio") for candidate in best.values())
+    if rank == _IN_README and kinds == [False, True]:
+        return [replace(app, name=file.removesuffix(".py").rpartition("/")[2]) for file, app in apps.items()]
+    return only_one(problem("python-apps"), apps)
+
+
+def _app(folder: Folder, candidate: _Candidate) -> App:
+    python, install = python_for(folder, candidate.module)
+    cmd = candidate.program or f"{python} {join(candidate.arguments)}"
+    name = (folder / "..").name if folder.name == "src" else folder.name
+    # The app would be found again in the folder of its file, and in a folder from which that file imports it.
+    imported = re.findall(r"(?m)^from (\w+)[\w.]* import .*app\b", folder.head(candidate.file))
+    places = (folder / candidate.file / "..", *(folder / package for package in imported))
+    starts = tuple(place for place in places if place is not folder and not place.has("package.json"))
+    app = App(folder, cmd, candidate.file, name, own_port=candidate.own_port, install=install, starts=starts)
+    return started_by(candidate.script, app) if candidate.script else app
+
+
+def _declared(folder: Folder) -> Iterator[_Candidate]:
+    pyproject, flaskenv = folder.head("pyproject.toml"), folder.head(".flaskenv")
+    if re.search(r"(?m)^entrypoint\b", _table(pyproject, r"tool\.fastapi")):
+        yield _Candidate(_DECLARED, "pyproject.toml", "fastapi", ("-m", "fastapi", "dev"))
+    elif re.search(r"(?m)^(?:export )?FLASK_APP ?=", flaskenv) and declares(folder, "python-dotenv"):
+        port = port_in(flaskenv, r"FLASK_RUN_PORT ?= ?(\d+)")
+        yield _Candidate(_DECLARED, ".flaskenv", "flask", ("-m", "flask", "run", "--reload"), own_port=port)
+    readme = folder.head(folder.first("README.md", "readme.md", "README.rst") or "README")
+    named = (file or module.replace(".", "/") + ".py" for file, module in _README_COMMAND.findall(readme))
+    for file in list(dict.fromkeys(named))[:MAX_SOURCES]:
+        yield from (found._replace(rank=_IN_README) for found in _in_file(folder, file, "", 0))
+    scripts = _table(pyproject, r"(?:project|tool\.poetry)\.scripts")
+    for name, module, function in re.findall(r"""(?m)^"?([\w.-]+)"? ?= ?["']([\w.]+):(\w+)""", scripts)[
+        :MAX_SOURCES
+    ]:
+        source = module_source(folder, module)
+        body = re.search(rf"(?m)^def {function}\(.*\n(?:(?:[ \t)].*|\r)?\n)*+", source + "\n")
+        script = server_in(folder, source)
+        if (
+            script
+            and body
+            and re.search(script.library.call, body[0])
+            and (program := installed_program(folder, name))
+        ):
+            yield _Candidate(_DECLARED_TOO, module, script.library.module, (), script, program=program)
+    if folder.has("langgraph.json") and declares(folder, "langgraph-cli"):
+        yield _Candidate(_IN_PACKAGE - 1, "langgraph.json", "langgraph_cli", ("-m", "langgraph_cli", "dev"))
+
+
+def _table(toml: str, name: str) -> str:
+    """The text of a table. The file is not parsed, so that a template's placeholders do no harm."""
+    return re.split(r"(?m)^\[", "".join(re.split(rf"(?m)^\[{name}\]", toml)[1:2]))[0]
+
+
+def _in_files(folder: Folder, *, is_project: bool) -> Iterator[_Candidate]:
+    """Find the apps that are imported from this folder, including those in its packages."""
+    for rank, file in enumerate(_ENTRIES, start=_ENTRY):
+        yield from _in_file(folder, file, "", rank)
     others = (
         [file for file in folder.files if file.endswith(".py") and file not in _ENTRIES] if is_project else []
     )
-    for file in (*_ENTRIES, *others[:MAX_SOURCES]):
-        if not file.startswith(("test_", "conftest")):
-            yield from _app_in(folder, file, "", _ENTRIES.index(file) if file in _ENTRIES else 20)
+    for file in others[:MAX_SOURCES]:
+        yield from _in_file(folder, file, "", _OTHER_FILE)
     inner = [*folder.subfolders(), *(folder / "src").subfolders()] if is_project else [folder / "app"]
     packages = list(filter(_is_package, inner[: 10 * MAX_SOURCES]))[:MAX_SOURCES]
     nested = [outer / name for outer in packages for name in _SUBPACKAGES if outer.has(f"{name}/__init__.py")]
     for package in (*packages, *nested):
         path = folder.path_to(package)
         root = "src" if path.startswith("src/") and not folder.has("src/__init__.py") else ""
-        for rank, file in enumerate(_PACKAGE_ENTRIES, start=30 if package in nested else 10):
-            yield from _app_in(folder, f"{path}/{file}", root, rank)
+        for rank, file in enumerate(
+            _PACKAGE_ENTRIES, start=_IN_SUBPACKAGE if package in nested else _IN_PACKAGE
+        ):
+            yield from _in_file(folder, f"{path}/{file}", root, rank, in_package=True)
 
 
 def _is_package(folder: Folder) -> bool:
@@ -127,25 +251,56 @@ def _is_package(folder: Folder) -> bool:
     return f"\nfrom {folder.name}." in f"\n{sources}" or "\nfrom ." in f"\n{sources}"
 
 
-def _app_in(folder: Folder, file: str, root: str, rank: int) -> Iterator[_App]:
+def _in_file(
+    folder: Folder, file: str, root: str, rank: int, *, in_package: bool = False
+) -> Iterator[_Candidate]:
     """`root` is the subfolder from which the file is imported, such as `src`, or else empty."""
+    if not (source := folder.head(file)) or _TEST_FILE.search(file):
+        return
+    script, served = script_in(folder, file), _served_by_command(folder, file, root, rank)
+    if served and script and script.is_plain:
+        # The library's command runs the same app, and also takes a port, reloads and stays on loopback.
+        debug = ("--debug",) if "debug=True" in script.call and served.module == "flask" else ()
+        yield served._replace(arguments=served.arguments + debug, own_port=script.written_port)
+    elif script and not in_package:
+        yield _Candidate(rank, file, script.library.module, (file,), script)
+    elif served:
+        yield served
+    elif script and not file.endswith("__init__.py"):
+        module = _module_of(file, root).removesuffix(".__main__")
+        yield _Candidate(rank, file, script.library.module, ("-m", module), script)
+    elif _STREAMLIT.search(source) and not file.endswith("__init__.py"):
+        yield _Candidate(rank, file, "streamlit", ("-m", "streamlit", "run", file))
+
+
+def _served_by_command(folder: Folder, file: str, root: str, rank: int) -> _Candidate | None:
+    """The file's WSGI or ASGI app, served by `flask` or `uvicorn`."""
     source = folder.head(file)
-    if not (framework := _FRAMEWORK.search(source)):
-        if _STREAMLIT.search(source) and not file.endswith("__init__.py"):
-            yield _App(file, "streamlit", ("-m", "streamlit", "run", file), rank)
-        return
-    instances = _INSTANCE.findall(source) or _MADE.findall(source)
-    if not (names := instances or _FACTORY.findall(source)):
-        return
-    name = "app" if "app" in names else names[0]
-    path = file.removesuffix(".py").removesuffix("/__init__")
-    if framework[1] == "Flask":
-        target = path if root else path.replace("/", ".")
-        yield _App(file, "flask", ("-m", "flask", "--app", f"{target}:{name}", "run", "--reload"), rank)
+    made = _MADE.findall(source)
+    if named := _CLASS.search(source):
+        is_flask = named[1] == "Flask"
+    elif any(re.fullmatch(_FACTORY_NAME, maker) for _, maker in made):
+        # The factory is in another file.
+        is_flask = declares(folder, "flask") and "fastapi" not in source
+        if not (is_flask or declares(folder, f"(?:{_CLASSES})")):
+            return None
     else:
-        module = path.removeprefix(f"{root}/").replace("/", ".")
-        flags = ("--reload", *(("--app-dir", root) if root else ()), *(() if instances else ("--factory",)))
-        yield _App(file, "uvicorn", ("-m", "uvicorn", f"{module}:{name}", *flags), rank)
+        return None
+    instances = _INSTANCE.findall(source) or [name for name, _ in made]
+    if not (names := instances or _FACTORY.findall(source)):
+        return None
+    name, rank = "app" if "app" in names else names[0], rank if instances else rank + _FACTORY_PENALTY
+    if is_flask:
+        target = file.removesuffix(".py").removesuffix("/__init__") if root else _module_of(file, "")
+        return _Candidate(
+            rank, file, "flask", ("-m", "flask", "--app", f"{target}:{name}", "run", "--reload")
+        )
+    flags = ("--reload", *(("--app-dir", root) if root else ()), *(() if instances else ("--factory",)))
+    return _Candidate(rank, file, "uvicorn", ("-m", "uvicorn", f"{_module_of(file, root)}:{name}", *flags))
+
+
+def _module_of(file: str, root: str) -> str:
+    return file.removesuffix(".py").removesuffix("/__init__").removeprefix(f"{root}/").replace("/", ".")
 
 
 STACK = Stack(name="Python", manifests=(*MANIFESTS, "manage.py"), frameworks=_FRAMEWORKS, find=_find)

@@ -1,8 +1,12 @@
 """Ruby on Rails."""
 
+import re
+
+from actors.model.problem import problem
 from actors.project import shell
 from actors.project.folder import Folder
 from actors.project.frameworks import RUBY, WEB, Framework, Reload
+from actors.project.stacks.listening import port_in
 from actors.project.stacks.stack import App, Stack, Step
 
 _FRAMEWORKS = (
@@ -27,7 +31,12 @@ def _find(folder: Folder) -> list[App]:
         return []
     cmd = "ruby bin/rails server" if shell.WINDOWS else "bin/rails server"
     install = _install(folder)
-    return [App(folder, cmd, "bin/rails", install=install.typed if install else None)]
+    port = port_in(folder.head("config/puma.rb"), r"(?m)^port\b.{0,40}?(\d{4,5})")
+    app = App(folder, cmd, "bin/rails", own_port=port, install=install.typed if install else None)
+    if not re.search(r"""(?m)^gem ["']sidekiq["']""", folder.head("Gemfile")):
+        return [app]
+    offer = problem("queue-worker", kind="Sidekiq")
+    return [app, App(folder, "bundle exec sidekiq", "Gemfile", "worker", "start", offer=offer)]
 
 
 def _install(folder: Folder) -> Step | None:

@@ -28,6 +28,12 @@ class App(msgspec.Struct, frozen=True):
     own_port: int | None = None
     # The command that installs its dependencies, as typed in the project's top folder, if they are missing.
     install: str | None = None
+    # Whether nothing can move it from `own_port`.
+    keeps_port: bool = False
+    # Other folders whose apps it starts.
+    starts: tuple[Folder, ...] = ()
+    # If this is set, the app is not started. A note says what it is, and gives the call.
+    offer: Problem | None = None
 
 
 class SeveralApps(Exception):
@@ -37,6 +43,13 @@ class SeveralApps(Exception):
         """`apps` is keyed by what a message calls each app."""
         self.things = things
         self.apps = apps
+
+
+def only_one(things: Problem, apps: dict[str, App]) -> list[App]:
+    """The app, if there is one. Raises `SeveralApps`."""
+    if len(apps) > 1:
+        raise SeveralApps(things, apps)
+    return list(apps.values())
 
 
 class Step(msgspec.Struct, frozen=True):
@@ -56,6 +69,8 @@ class Stack(msgspec.Struct, frozen=True, kw_only=True):
     # A folder with one of these files belongs to the stack, and only such a folder is set up.
     manifests: tuple[str, ...]
     frameworks: tuple[Framework, ...]
+    # The programs that its commands need, each with what must be installed to get it.
+    toolchain: dict[str, str] = {}
     # The app of a folder, followed by its workers. Raises `SeveralApps`.
     find: Callable[[Folder], Sequence[App]] = lambda folder: ()
     # The step that installs a folder's dependencies, or None if nothing is missing.

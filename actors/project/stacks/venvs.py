@@ -100,3 +100,22 @@ def _within_venv(name: str) -> str:
 
 def _system_python() -> str:
     return "python" if shell.WINDOWS else "python3"
+
+
+def python_command(folder: Folder) -> str:
+    """The command for Python alone, for a project whose app has already been given its install command."""
+    venv = venv_of(folder)
+    home, tool = _manifest_folder(folder)
+    if venv or tool == "uv":
+        return _program(folder, venv or home / ".venv", "python")
+    return f"{tool} run python" if tool else _system_python()
+
+
+def installed_program(folder: Folder, name: str) -> str | None:
+    """The command for one of the project's own `scripts`, if installing the project makes that program."""
+    if venv := venv_of(folder):
+        return _program(folder, venv, name) if venv.has(_within_venv(name)) else None
+    home, tool = _manifest_folder(folder)
+    if tool not in ("uv", "poetry") or "[build-system]" not in folder.head("pyproject.toml"):
+        return None
+    return _program(folder, home / ".venv", name) if tool == "uv" else f"poetry run {shell.quote(name)}"

@@ -53,8 +53,8 @@ _CONTINUATION = re.compile(
 )
 # After such a line, an earlier error is about code that no longer runs.
 _NEW_ATTEMPT = re.compile(
-    r"(?i)\b(?:reloading|restarting|retrying|rerunning|(?:re)?building|recompiling|change detected"
-    r"|found 0 errors|compiled successfully|startup complete|listening)\b"
+    r"(?i)\b(?:reloading|restarting(?! on file)|retrying|rerunning|(?:re)?building|recompiling"
+    r"|change detected|found 0 errors|compiled successfully|startup complete|listening)\b"
 )
 # In a command or its output, this shows a program that starts the server again after an edit.
 RELOADER = re.compile(

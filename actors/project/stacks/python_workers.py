@@ -1,0 +1,51 @@
+"""The Celery and RQ workers of a Python app.
+
+They are offered and not started: a worker takes jobs from a broker, which other worktrees may share.
+"""
+
+import re
+from itertools import islice
+
+from actors.model.problem import problem
+from actors.project import shell
+from actors.project.folder import Folder
+from actors.project.stacks.python_scripts import declares
+from actors.project.stacks.stack import App
+from actors.project.stacks.venvs import python_command
+
+# The limit on the packages that are searched.
+MAX_PACKAGES = 20
+
+_FILES = (
+    "celery.py",
+    "celery_app.py",
+    "celeryapp.py",
+    "make_celery.py",
+    "worker.py",
+    "tasks.py",
+    "__init__.py",
+)
+_CELERY = re.compile(r"(?m)^\w+ ?(?::[^=\n]{1,80})?= ?(?:(?:celery\.)?Celery\(|\w+\.extensions\[.celery.\])")
+_QUEUE = re.compile(r"""\bQueue\((?:name=)?["'](\w[\w:.-]*)["']""")
+
+
+def workers_of(folder: Folder) -> list[App]:
+    if declares(folder, "django[-_]rq") and folder.has("manage.py"):
+        return [_offered(folder, "manage.py", "RQ", "manage.py", "rqworker")]
+    if not declares(folder, "(?:celery|rq)"):
+        return []
+    packages = list(islice(folder.subfolders(), MAX_PACKAGES))
+    for place in (folder, *packages, *(package / "core" for package in packages)):
+        for name in _FILES:
+            source, file = place.head(name), folder.path_to(place / name)
+            if _CELERY.search(source):
+                module = file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+                return [_offered(folder, file, "Celery", "-m", "celery", "-A", module, "worker")]
+            if re.search(r"(?m)^(?:import|from) rq\b", source) and "Queue(" in source:
+                return [_offered(folder, file, "RQ", "-m", "rq.cli", "worker", *_QUEUE.findall(source)[:5])]
+    return []
+
+
+def _offered(folder: Folder, file: str, kind: str, *arguments: str) -> App:
+    cmd = f"{python_command(folder)} {shell.join(arguments)}"
+    return App(folder, cmd, file, "worker", "start", offer=problem("queue-worker", kind=kind))
