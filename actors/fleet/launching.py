@@ -14,7 +14,6 @@ from actors.fleet.views import DONE, Service
 from actors.model.problem import Problem, problem
 from actors.model.spec import Row
 from actors.peers.discovery import live_peers
-from actors.project import nursery_toml
 from actors.project.dotenv_files import loaded_files
 from actors.project.found import FoundService
 from actors.project.jobs import running_outside, same_job
@@ -81,9 +80,7 @@ class ProjectLaunch:
                 starts.start_soon(self._start, replace(start, key=row.id))
 
     async def report(self, rows: list[Row]) -> tuple[Service, ...]:
-        return tuple(
-            self._annotated(self._accept_task(service)) for service in await self._backend.views(*rows)
-        )
+        return tuple(self._annotated(service) for service in await self._backend.views(*rows))
 
     async def _blocked(self, idle: list[Row], services: Iterable[Service]) -> set[str]:
         """Return the ids that must not be started, and record why as a note or a failure."""
@@ -135,14 +132,6 @@ class ProjectLaunch:
                 self.failures[start.key] = service.error
         except Refusal as refusal:
             self.failures[start.key] = refusal.problem
-
-    def _accept_task(self, service: Service) -> Service:
-        """Only nursery.toml can declare a task. From any other file, a worker that exits with 0 is a task."""
-        succeeded = service.exit_code == 0 and (service.started_at or 0) >= self._began
-        if not succeeded or service.ready != "start" or service.found_by == nursery_toml.FILE:
-            return service
-        self.failures.pop(service.id, None)
-        return replace(service, error=None)
 
     def _annotated(self, service: Service) -> Service:
         reply, notes = self._replies.get(service.id, service), self._notes[service.id]

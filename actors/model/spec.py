@@ -131,6 +131,7 @@ class Origin(msgspec.Struct, frozen=True, omit_defaults=True):
         return other is not None and (self.root, self.fields.name) == (other.root, other.fields.name)
 
 
+PROJECT_FILE = "nursery.toml"
 # A row that differs in one of these is another service.
 _IDENTITY = ("kind", "dir", "cmd", "port", "sandbox")
 
@@ -153,6 +154,12 @@ class Row(Spec, frozen=True, kw_only=True):
     found: Origin | None = None
     # The Git worktree that holds `dir`. Once a worktree has been removed, the disk cannot tell.
     worktree: str = ""
+
+    @property
+    def may_finish(self) -> bool:
+        """Whether an exit with 0 means done. A Procfile or a script cannot say that a command is a task."""
+        is_guessed = self.found is not None and self.found.file != PROJECT_FILE
+        return self.ready == "exit" or (self.ready == "start" and is_guessed)
 
     def same_service(self, other: "Row") -> bool:
         return all(getattr(self, name) == getattr(other, name) for name in _IDENTITY)

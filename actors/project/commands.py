@@ -65,6 +65,8 @@ _SERVER_TOOLS = {
 _SERVER_PROGRAMS = {*_SERVER_TOOLS, "air", "langgraph", "hypercorn", "daphne", "granian"}
 _API_FRAMEWORKS = ("Nest", "Wrangler")
 _LISTENS = re.compile(r"\.listen\(|\bcreateServer\(|\bserve\(|\b(?:uvicorn|app|socketio)\.run\(")
+# With such an argument, they only build. `mp-weixin` and its like are mini programs.
+_BUILDS = re.compile(r"build|mp-\w+")
 _SOURCE_FILE = re.compile(r"\.(?:[cm]?[jt]sx?|py)$|bin/www$")
 _WORKER = re.compile(r"worker|queue|cron|consumer|\bjobs?\b|(?:watch|build)\.", re.IGNORECASE)
 
@@ -149,7 +151,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
 
     def _seems_to_listen(self) -> bool:
         if not shell.INTERPRETERS.fullmatch(self.argv[0]):
-            is_server = self.argv[0] in _SERVER_PROGRAMS and "build" not in self.argv
+            is_server = self.argv[0] in _SERVER_PROGRAMS and not any(map(_BUILDS.fullmatch, self.argv))
             return is_server or (self.argv[1:2] in (("dev",), ("serve",)) and self._is_given_a_port())
         if (listens := self.source_listens()) or not self.is_javascript:
             return listens

@@ -18,7 +18,7 @@ _PATTERNS = (
     (
         problem("kills-by-name"),
         r"\bpkill\b(?! +-P)|\b(?:killall|taskkill|kill-port|fkill)\b|\bfuser +-k"
-        r"|\b(?:pgrep|pidof|lsof)\b(?=(?s:.){0,600}\bkill\b)|\bkill\b.{0,20}\b(?:pgrep|pidof|lsof)\b",
+        r"|\b(?:pgrep|pidof|lsof)\b(?=(?s:.){0,300}\bkill\b)|\bkill\b.{0,20}\b(?:pgrep|pidof|lsof)\b",
     ),
     (
         problem("hands-to-daemon"),
@@ -50,7 +50,7 @@ def hazards(run: Run) -> list[Hazard]:
     top = run.folder.survey.top
     found = []
     for file, text in _texts(run):
-        run.folder.survey.spend(len(text) // 64)
+        run.folder.survey.spend(len(text) // 16)
         commands = _ONLY_TEXT.sub("", text)
         for effect, pattern in _HAZARDS:
             if match := pattern.search(commands):

@@ -11,7 +11,7 @@ import tomli_w
 from msgspec.structs import replace
 
 from actors.model.problem import problem
-from actors.model.spec import FIELDS, FILE_FIELDS, Field, intended_key
+from actors.model.spec import FIELDS, FILE_FIELDS, PROJECT_FILE, Field, intended_key
 from actors.project.folder import Folder, Survey, first_few
 from actors.project.formats import InvalidField, broken, line_of, locating_errors, read_text, read_toml
 from actors.project.found import (
@@ -27,7 +27,7 @@ from actors.project.found import (
 from actors.project.ports import advice_in
 from actors.registry.rows import READY
 
-FILE = "nursery.toml"
+FILE = PROJECT_FILE
 
 _FIELDS_BY_KEY = {field.key: field for field in FILE_FIELDS if field.name != "name"}
 # Why a file cannot set these keys.

@@ -19,7 +19,11 @@ def read(top: Folder, file: str) -> list[FoundService]:
     commands = _commands(top, file)
     services = []
     for name, cmd in commands.items():
-        fields: dict[str, Any] = {"origin": file, "declared": True, "env_file": top.first(".env") or ""}
+        fields: dict[str, Any] = {
+            "origin": top.relative(file),
+            "declared": True,
+            "env_file": top.first(".env") or "",
+        }
         if name != "release" and "release" in commands:
             fields["after"] = ("release",)
         if name == "web" or (name != "release" and _gets_a_port(follow(top, cmd), commands)):

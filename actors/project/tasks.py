@@ -72,6 +72,8 @@ def task_in(folder: Folder, runner: str, name: str) -> Task | None:
     *before, last = lines or [""]
     before = [f"({line})" if re.search(r"[;&|]|^cd ", line) else line for line in before]
     last = f"({last})" if before and re.search(r";|\|\||(?<![&>])&(?![&>])", last) else last
+    # Make and just have a POSIX shell on Windows too.
+    needs_runner |= shell.WINDOWS and runner != "composer"
     return Task(runner, file, name, " && ".join([*before, last]), needs_runner)
 
 

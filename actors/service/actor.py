@@ -83,7 +83,7 @@ class Attempt:
 
     @property
     def done(self) -> bool:
-        return self.row.ready == "exit" and self.ended == Ended(0)
+        return self.row.may_finish and self.ended == Ended(0)
 
     @property
     def narrowed_to(self) -> Policy | None:
@@ -250,6 +250,8 @@ class _Supervisor:
         """Whether a finished task must run again. Dependents that start together share one run."""
         attempt = self._resources.attempt
         assert attempt is not None
+        if self._row.ready != "exit":  # It may be a worker that was told to quit.
+            return True
         return not self._row.runs_like(attempt.row) or (request.needed and attempt.started_at < request.since)
 
     def _catch_up(self) -> None:

@@ -10,6 +10,7 @@ import pytest
 from tests.support.git import git, with_worktree
 from tests.support.network import environment_of, fetch
 from tests.support.processes import FIXTURES, alive, fixture_command
+from tests.support.waiting import until
 
 SERVER = f"exec {fixture_command('server')}"
 SHOP = {
@@ -121,10 +122,13 @@ def test_a_changed_file_that_the_command_reads_is_pointed_out(world, client, fil
     assert pids(second) == pids(first)
 
 
-def test_a_procfile_entry_that_ends_well_is_no_failure(world, client):
-    (world.project / "Procfile.dev").write_text(f"web: {SERVER}\nonce: true")
-    services, _ = dev(client)
-    assert (services["web"]["status"], services["once"].get("error")) == ("running", None)
+def test_a_procfile_entry_that_ends_well_is_done_and_runs_again_when_asked(world, client):
+    (world.project / "Procfile.dev").write_text(f"web: {SERVER}\nonce: echo >> runs")
+    for runs in (1, 2):
+        services, _ = dev(client)
+        assert (services["web"]["status"], services["once"].get("error")) == ("running", None)
+        until(lambda: {it["phase"] for it in client.services()} == {"running", "done"})
+        assert (world.project / "runs").read_text() == "\n" * runs
 
 
 def test_an_id_picks_one_and_what_it_needs(world, client):

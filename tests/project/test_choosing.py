@@ -59,6 +59,13 @@ def test_the_readme_chooses_among_lock_files(shop, readme, manager):
     assert shop.only().cmd == f"{manager} run dev"
 
 
+def test_a_start_script_for_hosting_does_not_hide_the_dev_script_of_its_package(shop):
+    shop.write(
+        {"api/package.json": {"scripts": {"start": "node a.js", "dev": "nodemon a.js"}}, "api/a.js": LISTENS}
+    )
+    assert shop.scripts(start="npm start --prefix api").commands() == {"api": "npm run dev"}
+
+
 def test_scripts_for_the_parts_of_one_app_all_run(shop):
     shop.scripts(**{"dev:web": "vite", "api:dev": "node a.js"}).write({"a.js": LISTENS})
     assert shop.services().keys() == {"web", "api"}
@@ -84,6 +91,19 @@ def test_a_mock_api_is_named_and_runs_if_the_readme_gives_it(shop):
         ({"package.json": VITE, "brain/main.py": FASTAPI, "docker/setup/app.py": FASTAPI}, "shop brain", ""),
         ({f"{it}/package.json": VITE for it in ("admin", "client", "seller")}, "admin client seller", ""),
         ({"ui/package.json": VITE, "ui/mail-builder/package.json": VITE}, "ui", "ui/mail-builder"),
+        (
+            {
+                "desktop/package.json": {"scripts": {"dev": "cd ../web && npm run dev"}},
+                "web/package.json": VITE,
+            },
+            "web",
+            "desktop",
+        ),
+        (
+            {"api/Procfile.dev": "web: rails s\ncss: sass -w\nrelease: a", "ui/package.json": VITE},
+            "web css release ui",
+            "",
+        ),
         ({"docs/package.json": NEXT}, "docs", ""),
         ({"package.json": {"scripts": {"dev": "./dev.sh"}}, "web/package.json": VITE}, "shop", "web"),
     ],

@@ -53,6 +53,10 @@ def test_a_target_that_is_more_than_its_line_is_left_to_its_runner(shop, file, c
     assert shop.write({file: content}).only().cmd == cmd
 
 
+def test_the_line_of_a_makefile_is_not_given_to_cmd_exe(shop, windows):
+    assert shop.write({"Makefile": f"dev:\n\tA=b {API}"}).only().cmd == "make dev"
+
+
 def test_the_line_of_a_target_does_what_make_does(shop):
     makefile = "A = a b\ndev: first\n\tcd api && pwd\n\t@X='$(A)' uvicorn $$HOME --port 1\nfirst:\n\t@pwd\n"
     shop.write({"Makefile": makefile, "api/a": "", "bin/uvicorn": '#!/bin/sh\necho "$X $PWD $*"'})

@@ -9,6 +9,7 @@ from itertools import chain, filterfalse, islice, pairwise
 from msgspec.structs import replace
 
 from actors.model.problem import Problem, problem
+from actors.project import procfile
 from actors.project.commands import Run, follow, follow_script
 from actors.project.detection import node
 from actors.project.detection.choosing import Candidate, calls_of, choose, is_accessory, note_left_out
@@ -120,6 +121,10 @@ class _Search:
 
     def _search(self, folder: Folder) -> None:
         is_covered = folder in self.covered or folder in folder.survey.started
+        if folder is not folder.survey.top and not is_covered and folder.has("Procfile.dev"):
+            with self._candidate(folder, is_declared=True) as app:
+                app.services = sorted(procfile.read(folder, "Procfile.dev"), key=lambda it: bool(it.after))
+            return
         is_free = not is_covered and not any(
             program.is_javascript and _runs_from(program, folder) for program in self._programs
         )
@@ -159,6 +164,8 @@ class _Search:
 
     def _add(self, app: Candidate, run: Run) -> None:
         app.services += (with_port_of_program(run.folder.survey, found) for found in node.services_of(run))
+        if is_accessory(app.folder):  # It will be left out, and must not take the app that it starts along.
+            return
         self.covered.update(part.folder for part in run.walk() if part.script or part.task)
         self._programs += (program for program in long_running(run) if not only_builds(program))
 

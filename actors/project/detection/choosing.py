@@ -68,7 +68,14 @@ class Candidate:
 def choose(candidates: list[Candidate]) -> list[Candidate]:
     """The apps to start. One with a `question` stands for apps among which the caller must choose."""
     chosen = _without_accessories(candidates)
-    chosen = [app for app in chosen if _is_a_part(app, chosen)]
+    by_folder = defaultdict(list)
+    for app in (app for app in chosen if app.services):
+        by_folder[app.folder].append(app)
+    chosen = [
+        app
+        for app in chosen
+        if _is_a_part(app, [it for up in app.folder.upwards[1:] for it in by_folder[up]])
+    ]
     if left_out := [app for app in candidates if app not in chosen and app.services]:
         note_left_out(problem("beside-the-app"), left_out)
     for group in _alternatives(chosen):
@@ -121,12 +128,12 @@ def _without_accessories(apps: list[Candidate]) -> list[Candidate]:
     return main or apps
 
 
-def _is_a_part(app: Candidate, apps: list[Candidate]) -> bool:
-    """An app inside the folder of another needs a sign that the two belong together."""
+def _is_a_part(app: Candidate, outer: list[Candidate]) -> bool:
+    """An app inside the folder of another needs a sign that the two belong together.
+
+    `outer` has the apps around it, the nearest first.
+    """
     top = app.folder.survey.top
-    outer = [
-        it for it in apps if it.services and it.folder is not app.folder and it.folder.contains(app.folder)
-    ]
     if not outer or not app.services:
         return True
     # The script of a workspace says which of its members run.
@@ -135,7 +142,7 @@ def _is_a_part(app: Candidate, apps: list[Candidate]) -> bool:
         if any(folder is not top for folder in started):
             return False
     is_other_half = all(other.is_javascript != app.is_javascript for other in outer)
-    has_role = bool(_ROLES & _words(outer[-1].folder.path_to(app.folder)))
+    has_role = bool(_ROLES & _words(outer[0].folder.path_to(app.folder)))
     return is_other_half or has_role or Readme.at(top).enters(app.folder)
 
 

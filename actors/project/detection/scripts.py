@@ -8,7 +8,7 @@ from actors.model.problem import Problem, problem
 from actors.project import shell
 from actors.project.commands import Run, follow, follow_script, follow_task
 from actors.project.folder import Folder
-from actors.project.found import SeveralFound, start_call
+from actors.project.found import MAX_SERVICES, SeveralFound, start_call
 from actors.project.hazards import CONTAINERS, Hazard, hazards, is_menu
 from actors.project.jobs import share_a_job
 from actors.project.packages import MANIFEST, Package
@@ -98,7 +98,8 @@ def _scripts(folder: Folder) -> list[Run]:
                 return [*safe, *_back_end_of(package, safe)]
             if package.root is package:
                 file = folder.relative(MANIFEST)
-                folder.survey.note(problem("script-not-a-server", file=file, script=runs[0].script))
+                call = start_call(folder, package.script_command(script := runs[0].script))
+                folder.survey.note(problem("script-not-a-server", file=file, script=script, call=call))
             break
     return []
 
@@ -119,8 +120,8 @@ def _candidate_scripts(package: Package) -> Iterator[list[Run]]:
         return
     if variants:
         yield _among_variants(folder, variants)
-    yield from ([run] for run in starts)
-    yield from ([run] for run in _given_by_readme(package) if run.serves())
+    given = [run for run in _given_by_readme(package) if run.serves()]
+    yield from ([run] for run in (*starts, *given) if not _passes_over_dev(run))
     if folder is folder.survey.top:
         yield from ([run] for run in _runs(package, SIDE_NAMES))
 
@@ -128,6 +129,13 @@ def _candidate_scripts(package: Package) -> Iterator[list[Run]]:
 def _runs(package: Package, scripts: Iterable[str]) -> list[Run]:
     followed = (follow_script(package, script) for script in scripts if package.scripts.get(script))
     return [run for run in followed if not only_builds(run)]
+
+
+def _passes_over_dev(run: Run) -> bool:
+    """Whether it only calls `start` in a package that has a `dev` script, as a hosting service would."""
+    inner = (part for part in run.walk() if part.script in START_NAMES and part.folder is not run.folder)
+    is_one_server = sum(program.serves() for program in run.programs()) == 1
+    return is_one_server and any("dev" in Package.at(part.folder).scripts for part in inner)
 
 
 def _is_for_development(text: str) -> bool:
@@ -169,9 +177,10 @@ def _among_variants(folder: Folder, variants: list[Run]) -> list[Run]:
     """Scripts such as `dev:web` and `dev:api` are parts of one app. `dev:red` and `dev:blue` are a choice."""
     given = [run for run in variants if Readme.at(folder).runs("npm", run.script)]
     # A script that runs all the others comes first.
-    whole = [run for run in variants if {it.script for it in variants} <= {it.script for it in run.walk()}]
+    names = {run.script for run in variants}
+    whole = [run for run in variants if names <= {part.script for part in run.walk()}]
     for runs in filter(None, (whole, given, variants)):
-        is_one_app = sum(run.main().serves_pages for run in runs) < 2
+        is_one_app = len(runs) <= MAX_SERVICES and sum(run.main().serves_pages for run in runs) < 2
         if is_one_app and not any(share_a_job(*pair) for pair in combinations(runs, 2)):
             return runs
     package = Package.at(folder)

@@ -25,7 +25,8 @@ SENTENCES = {
     "Choose one, as in {call}, or name the services that you need in a nursery.toml",
     "search-incomplete": "not every folder was searched; if an app is missing, call dev with its dir",
     "app-not-detected": "the app of {files} is not detected; if it is a server, register its command",
-    "script-not-a-server": "{file}: the script {script} does not seem to start a server, and is left out",
+    "script-not-a-server": "{file}: the script {script} does not seem to start a server, and is left out; "
+    "if the app needs it, call {call}",
     "target-not-a-server": "`{cmd}` is not run, because it does not seem to start a server; "
     "if it does, call {call}",
     "left-out": "{reason}; start any that you need",
