@@ -26,6 +26,7 @@ from actors.project.addresses import (
 from actors.project.commands import follow
 from actors.project.folder import MAX_HEAD, Folder, Survey
 from actors.project.formats import line_of
+from actors.project.frameworks import SCRIPT
 from actors.project.packages import MANIFEST, Package
 from actors.project.walk import read_start, walk
 from actors.runtime.files import open_for_reading
@@ -74,7 +75,8 @@ class Reader:
         self.listens = spec.ready in ("", "port") or spec.ready.startswith("http:")
         self.framework = self.server.framework
         # The endings of the files that it can run.
-        self.endings = self.framework.reload.files if self.framework else ENDINGS
+        unknown = SCRIPT if self.server.is_javascript else tuple(set(ENDINGS) - set(SCRIPT))
+        self.endings = self.framework.reload.files if self.framework else unknown
 
 
 @dataclass(frozen=True)
@@ -158,7 +160,7 @@ class Search:
             with suppress(OSError):
                 content = _read_source(entry)
                 self._bytes += len(content)
-                runners = [reader for reader in readers if name.endswith(reader.endings)] or readers
+                runners = _able_to_run(name, readers)
                 name = name if place is self._top else f"{base}/{name}"
                 self._files.append(_File(name, content, runners))
 
@@ -215,16 +217,14 @@ class Search:
         return found + values if reader.spec.cmd else list(map(_without_variable, found))
 
     def _in_command(self, reader: Reader) -> Iterator[tuple[str, Mention]]:
-        """The addresses in the command, in the scripts that it runs, and in package.json's `proxy`."""
-        manifest, file = reader.home.head(MANIFEST), reader.home.relative(MANIFEST)
-        texts = [("", reader.spec.cmd, 0)]
+        """The addresses in the command, in the scripts and targets that it runs, and in a `proxy`."""
+        manifest, texts = reader.home.head(MANIFEST), [("", reader.spec.cmd, 0)]
         if proxy := _PROXY_KEY.search(manifest):
-            texts.append((file, proxy[0], line_of(manifest, '"proxy"')))
-        for folder, script in dict.fromkeys(
-            (run.folder, run.script) for run in reader.run.walk() if run.script
-        ):
-            line = line_of(folder.head(MANIFEST), '"scripts"', re.escape(f'"{script}"'))
-            texts.append((folder.relative(MANIFEST), Package.at(folder).scripts.get(script, ""), line))
+            texts.append((reader.home.relative(MANIFEST), proxy[0], line_of(manifest, '"proxy"')))
+        for run in (run for run in reader.run.walk() if run.file and (run.script or run.task)):
+            name = rf'(?:^[ \t@]*|"){re.escape(run.task.name if run.task else run.script)}\b(?!:\w)'
+            line = line_of(self._top.head(run.file), '"scripts"', name)
+            texts.append((self._top.relative(run.file), run.line, line))
         for file, text, line in texts:
             for mention in Source("", text).mentions():
                 if mention.kind in ("address", "proxy") and not _is_bound(reader, mention.port):
@@ -258,6 +258,12 @@ class Search:
                 is_inside = Path(path).resolve().is_relative_to(Path(self._top.path).resolve())
                 self._dotenv[path] = dotenv_mentions(text, may_pass=is_inside or not self._confined)
         return self._dotenv[path]
+
+
+def _able_to_run(name: str, readers: list[Reader]) -> list[Reader]:
+    """Of the services of one folder, a Python server does not read the front end's files. All read config."""
+    is_config = name.endswith((*CONFIG_ENDINGS, ".json"))
+    return [reader for reader in readers if is_config or name.endswith(reader.endings)] or readers
 
 
 def _read_source(entry: os.DirEntry[str]) -> bytes:

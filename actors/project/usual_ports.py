@@ -169,10 +169,9 @@ def _is_docs(reader: Reader) -> bool:
 
 
 def _has_pages(reader: Reader) -> bool:
-    framework = reader.framework
-    if framework:  # Only the servers of pages load a module in place.
-        return framework.reload.way != "new process" and ".jsx" in framework.reload.files
-    is_package = reader.home.has(MANIFEST) and not reader.server.source_listens()
+    if reader.framework:
+        return reader.server.serves_pages
+    is_package = reader.home.has(MANIFEST) and not reader.server.sources()
     return is_package and not _PAGE_LIBRARIES.isdisjoint(Package.at(reader.home).dependencies)
 
 
