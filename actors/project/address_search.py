@@ -17,6 +17,7 @@ from actors.model.spec import Spec
 from actors.project.addresses import (
     CONFIG_ENDINGS,
     ENDINGS,
+    MAX_CANDIDATES,
     Mention,
     Source,
     dotenv_mentions,
@@ -34,6 +35,8 @@ from actors.runtime.files import open_for_reading
 # The limits of one search: the entries of folders, the files, their bytes, and the bytes of the files that
 # have a port in them and so are examined. The folders nearest to a service come first.
 MAX_ENTRIES, MAX_FILES, MAX_BYTES, MAX_EXAMINED = 30_000, 8_000, 32 << 20, 1 << 20
+# To examine one number takes as long as to pass over this many bytes.
+_BYTES_PER_CANDIDATE = 500
 # A larger file has been generated.
 MAX_SOURCE = 1 << 18
 
@@ -88,6 +91,7 @@ class Found:
     mention: Mention
     # The services that read the same source file.
     sharers: Sequence[Reader] = ()
+    in_command: bool = False
 
 
 @dataclass
@@ -114,8 +118,8 @@ class Search:
         self._top = survey.top
         self._confined = confined
         self._files: list[_File] = []
-        self._entries = self._bytes = 0
-        self._examined: dict[str, int] = {}
+        self._entries = self._bytes = self._work = 0
+        self._examined: set[str] = set()
         self._dotenv: dict[str, dict[str, list[Mention]]] = {}
         homes = list(dict.fromkeys(reader.home for reader in self.readers))
         # Each takes an equal share of what is left, so that a large service does not hide a small one.
@@ -188,14 +192,16 @@ class Search:
                     yield prefix + name, files[name]
 
     def _examine(self, ports: Collection[int | None]) -> list[_File]:
-        files, room = [], MAX_EXAMINED - sum(self._examined.values())
+        files = []
         for file in self._files:
             if any(may_mention(file.content, port) for port in ports):
                 if file.name not in self._examined:
-                    if len(file.content) > room:
+                    if self._work > MAX_EXAMINED:
                         self.cut_short = True
                         continue
-                    room -= self._examined.setdefault(file.name, len(file.content))
+                    self._examined.add(file.name)
+                    self._work += len(file.content) + file.source.candidates * _BYTES_PER_CANDIDATE
+                    self.cut_short |= file.source.candidates >= MAX_CANDIDATES
                 files.append(file)
         return files
 
@@ -203,7 +209,7 @@ class Search:
         """A variable that is set hides its default value, and the values in the files that it overrides."""
         variables = self._variables(reader)
         hidden = {name for name, (file, _) in variables.items() if not file.endswith(_DOTENV_EXAMPLES)}
-        found = [Found(reader, file, mention) for file, mention in self._in_command(reader)]
+        found = [Found(reader, *place, in_command=True) for place in self._in_command(reader)]
         for source in (file for file in files if reader in file.readers):
             found += (
                 Found(reader, source.name, mention, source.readers)

@@ -17,6 +17,8 @@ from dotenv.parser import parse_stream
 
 # The numbers that are examined in one file. A file with more is a table of data.
 MAX_CANDIDATES = 500
+# The quick test rules a file out only if the number is in it fewer times than this.
+_QUICK_LOOKS = 5
 # The characters before a number that say what it is. A longer string is not a setting.
 _CONTEXT, _MAX_VALUE = 160, 2000
 
@@ -69,7 +71,8 @@ _PROXIES = re.compile(r"""(?:\b(?:proxy|target|destination)["']?|["']\^?/[\w/]*[
 _OWN_PORT = re.compile(r"(?:VITE_(?:APP_|CLI_|DEV_)?)?PORT")
 _BINDS = re.compile(r"""(?i:listen|bind|serve|\.run)\w*\([&\s"']*\Z|(?i:addr|bind)\w*\s*:?[=:]\s*["']?\Z""")
 
-_QUOTED = r""" "(?:[^"\\\n]|\\.)*+" | '(?:[^'\\\n]|\\.)*+' """
+# An escaped quote opens no string. Otherwise a line of them would take quadratic time.
+_QUOTED = r""" "(?<!\\")(?:[^"\\\n]|\\.)*+" | '(?<!\\')(?:[^'\\\n]|\\.)*+' """
 _SLASH_COMMENT = r"(?<![:\\])//[^\n]*+ | (?<![\w/])/\*.*?(?:\*/|\Z)"
 _HASH_COMMENT = r"(?<!\S)\#[^\n]*+"
 _TEMPLATE = r"`(?:[^`\\]|\\.)*+`?"
@@ -125,12 +128,12 @@ def may_mention(content: bytes, port: int | None) -> bool:
     if port is None:
         return any(host in content for host in _HOST_BYTES)
     number, position = b"%d" % port, -1
-    for _ in range(MAX_CANDIDATES):
+    for _ in range(_QUICK_LOOKS):
         if (position := content.find(number, position + 1)) < 0:
-            break
+            return False
         if _BEFORE_A_PORT.search(content[max(0, position - 48) : position]):
-            return True
-    return False
+            break
+    return True
 
 
 def with_ports(value: str, moved: Mapping[int, int]) -> str:
@@ -201,17 +204,21 @@ class Source:
         self.code = tokens.sub(self._blank_comment, text)
         self._parses_environment = bool(_PARSES_ENVIRONMENT.search(self.code))
         self._runs_in_browser = "use client" in self.code[:_MAX_VALUE]
-        composed = islice(_COMPOSED.finditer(self.code), MAX_CANDIDATES)
+        composed, self._addresses, self._settings = candidates = [
+            list(islice(pattern.finditer(self.code), MAX_CANDIDATES))
+            for pattern in (_COMPOSED, _ADDRESS, _SETTING)
+        ]
+        self.candidates = sum(map(len, candidates))
         used = (address["expression"] for address in composed if self._is_used(address.start()))
         # The names from which the file puts the ports of addresses together.
         self.composed_from = set(re.findall(r"\w+", " ".join(used)))
 
     def mentions(self) -> Iterator[Mention]:
-        for match in islice(_ADDRESS.finditer(self.code), MAX_CANDIDATES):
+        for match in self._addresses:
             if self._is_used(match.start()):
                 before, value = self._value_at(match.start())
                 yield self._mention(match, _kind_of_address(before, value), before, value)
-        for match in islice(_SETTING.finditer(self.code), MAX_CANDIDATES):
+        for match in self._settings:
             before = self._before(match.start("port")).rstrip("\"'")
             yield self._mention(match, self._kind_of_setting(match, before), before, match["port"])
 

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from actors.model.problem import Problem, problem
 from actors.model.spec import Row
 from actors.project.address_search import Found, Reader, Search
-from actors.project.addresses import CONFIG_ENDINGS, Mention
+from actors.project.addresses import CONFIG_ENDINGS, ENDINGS, Mention
 from actors.project.folder import Survey
 from actors.project.found import FoundService
 from actors.project.frameworks import SCRIPT
@@ -185,7 +185,7 @@ def _with_back_ends_first(
         home, name = client.home, client.spec.name
         scripts = [*filter(None, (config_of(home, tool) for tool in _CONFIGURED_TOOLS)), *_PROXY_SCRIPTS]
         texts = [*map(home.head, scripts if home.has(MANIFEST) else ())]
-        texts += (program.text for program in client.run.programs() if program.text not in client.spec.cmd)
+        texts += (run.line for run in client.run.walk() if run.script or run.task)
         words = set(re.findall(r"\bPORT_\w+", " ".join(texts)))
         for other in servers:
             is_api = other in calls[client] and _has_pages(client) and not _has_pages(other)
@@ -245,10 +245,12 @@ def _explain(obstacles: list[Found], meant: Row) -> Problem:
     first, variable = obstacles[0], port_variable(meant.name)
     if first.mention.kind == "listener":
         change = problem("follow/listener", name=meant.name)
-    elif not first.file:
+    elif first.in_command and first.mention.kind == "proxy":
+        change = problem("follow/proxy", variable=variable)
+    elif first.in_command:
         change = problem("follow/command", variable=variable)
-    elif first.file.endswith(MANIFEST):
-        change = problem("follow/package", variable=variable)
+    elif not first.file.endswith(ENDINGS):
+        change = problem("follow/dotenv")
     elif form := _default_form(first):
         stem = variable.removeprefix("PORT_") if len(meant.name) <= _MAX_STEM else "APP"
         name = f"{stem}_{'PORT' if first.mention.kind == 'setting' else 'URL'}"

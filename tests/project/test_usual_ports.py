@@ -224,3 +224,12 @@ def test_a_search_that_a_limit_cuts_short_says_so(pair, monkeypatch, limit):
     assert "too large" not in pair.notes()
     monkeypatch.setattr(address_search, limit, 24)
     assert "too large to be searched whole" in pair.notes()
+
+
+def test_a_mention_in_a_makefiles_target_is_named(shop):
+    shop.write({"web/package.json": VITE, "api/main.py": FASTAPI})
+    shop.write({"web/Makefile": f"all:\n\ndev:\n\tAPI={API} vite --port $$PORT\n"})
+    tables = '[services.web]\ndir = "web"\ncmd = "make dev"\n[services.api]\ncmd = "uvicorn a:b --port $PORT"'
+    assert "written in web/Makefile:3. Either write $PORT_API" in after_move(
+        shop.write({"nursery.toml": tables}), "api"
+    )

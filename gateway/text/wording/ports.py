@@ -12,9 +12,10 @@ SENTENCES = {
     "follow/default": "make the value there a variable's default, as in {example}",
     "follow/variable": "take the value there from a variable that a dotenv file sets",
     "follow/listener": "make {name} listen on $PORT",
-    "follow/command": "write ${variable} in that command, and name that service in its after",
-    "follow/package": "write ${variable} in that script, or move that proxy to a src/setupProxy.js "
-    "that reads process.env.{variable}",
+    "follow/dotenv": "let a variable override that file: keep it in the project, load it without override, "
+    "and define in it each ${{NAME}} that the value uses",
+    "follow/command": "write ${variable} there in place of the number",
+    "follow/proxy": "move that proxy to a src/setupProxy.js that reads process.env.{variable}",
     "holder/service": "{name} of {project}",
     "holder/unknown": "another program",
     "free-port/down": "call down with dir {project}",
