@@ -62,7 +62,7 @@ _SERVER_TOOLS = {
     *("medusa", "keystone", "sanity", "meteor", "egg-bin", "json-server", "live-server", "vuepress", "hexo"),
     *("langgraphjs", "mintlify", "rspack", "mastra", "lite-server", "browser-sync"),
 }
-_SERVER_PROGRAMS = {*_SERVER_TOOLS, "air", "langgraph", "hypercorn", "daphne", "granian"}
+_SERVER_PROGRAMS = {*_SERVER_TOOLS, "hypercorn", "daphne", "granian"}
 _API_FRAMEWORKS = ("Nest", "Wrangler")
 _LISTENS = re.compile(r"\.listen\(|\bcreateServer\(|\bserve\(|\b(?:uvicorn|app|socketio)\.run\(")
 # With such an argument, they only build. `mp-weixin` and its like are mini programs.
@@ -243,6 +243,8 @@ def _follow_runner(run: Run, runner: str, arguments: list[str], depth: int) -> R
     if runner == "deno":
         names = names[1:2] if names[:1] == ["task"] else []
         passed = arguments[positions[1] + 1 :] if names else []
+        if names and not task_in(folder, runner, names[0]) and names[0] in Package.at(folder).scripts:
+            return _follow_script(run, Package.at(folder), names[0], passed, depth)
     elif runner == "composer":
         names = [name for name in names if name not in ("run", "run-script")][:1]
     tasks = [task for name in names if (task := task_in(folder, runner, name))]

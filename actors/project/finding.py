@@ -16,7 +16,18 @@ from actors.runtime.errors import Refusal
 _PAGE = "index.html"
 _DECLARING_FILES = (nursery_toml.FILE, launch_json.FILE, "Procfile.dev")
 # These files show that there is something to run, but not how to run it.
-_SIGNS = ("pyproject.toml", "requirements.txt", "go.mod", "Gemfile", "Cargo.toml", "composer.json", "pom.xml")
+_SIGNS = (
+    "pyproject.toml",
+    "requirements.txt",
+    "go.mod",
+    "Gemfile",
+    "Cargo.toml",
+    "composer.json",
+    "pom.xml",
+    "build.gradle",
+    "build.gradle.kts",
+    "mix.exs",
+)
 _SIGNS_AT_TOP = ("Makefile", "justfile", "compose.yaml", "docker-compose.yml", "deno.json", "examples")
 
 

@@ -185,6 +185,9 @@ def program_of(words: Sequence[str]) -> Program:
 
 def _interpreted_tool(interpreter: str, arguments: list[str]) -> list[str]:
     """The argv of the tool in `python -m uvicorn …`. It is empty if a script of the project's own is run."""
+    if interpreter == "deno" and arguments[:1] == ["run"]:
+        _, rest = _leading_flags(arguments[1:])
+        return [rest[0].removeprefix("npm:"), *rest[1:]] if rest and rest[0].startswith("npm:") else []
     is_python = _PYTHON.fullmatch(interpreter)
     flags, rest = _leading_flags(arguments if is_python or interpreter == "node" else [])
     if not rest or "-c" in flags:

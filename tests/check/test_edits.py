@@ -299,3 +299,18 @@ def test_a_reloader_whose_server_has_crashed_is_told_from_its_shell(monkeypatch)
         tree = scan(shell.pid, None)
         shell.stdin.write(b"\n")
     assert tree.servers[0].program == os.path.realpath(sys.executable)
+
+
+@pytest.mark.parametrize(
+    ("cmd", "source", "other"),
+    [
+        ("mvn spring-boot:run", "core/src/main/resources/templates/a.html", "api/target/classes/a.html"),
+        ("gradle :api:bootRun", "api/src/main/resources/mapper/A.xml", "web/src/a.js"),
+        ("dotnet run", "api/Pages/Index.cshtml", "api/obj/Debug/AssemblyInfo.cs"),
+        ("cargo run", "api/templates/a.html", "api/target/debug/out/a.rs"),
+        ("php artisan queue:work", "api/app/Jobs/Mail.php", "api/a.js"),
+    ],
+)
+def test_a_program_needs_a_new_process_for_what_goes_into_it(project, cmd, source, other):
+    assert project.start(cmd).write({other: ""}).stale() is None
+    assert project.write({source: ""}).stale().endswith(source.removeprefix("api/"))

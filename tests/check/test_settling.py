@@ -135,3 +135,13 @@ async def test_a_watcher_gets_its_lag_after_it_was_idle_and_must_be_idle_again(a
 )
 async def test_a_server_that_is_always_busy_is_not_awaited_for_ever(autojump_clock, wait, outcome, seconds):
     assert await Server((0, {"idle": False})).settle(IN_PLACE, wait) == (outcome, seconds)
+
+
+async def test_an_edit_during_the_compilation_is_not_in_the_new_process(autojump_clock):
+    compiled = replace(RELOADED, restarts=False, compiles=True, compiled_at=EDITED - 20)
+    assert await Server(since=EDITED + 5).settle(compiled) == ("no reloader", 0)
+
+
+async def test_a_compiled_server_has_not_loaded_an_edit_until_it_has_the_port(autojump_clock):
+    server = Server(replaced_at(0.2, lacks_port=True))
+    assert await server.settle(replace(RELOADED, compiles=True)) == ("starting", WAIT)

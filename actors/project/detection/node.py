@@ -160,6 +160,8 @@ def _name(run: Run) -> str:
         return re.sub(r"^(?:dev|start|watch|serve|run)[:_-]|[:_-](?:dev|watch)$", "", script)
     if main.folder is not run.folder:
         return main.folder.name
+    if main.argv[:2] == ("php", "artisan") and main.argv[2:]:
+        return "server" if main.framework else main.argv[2].partition(":")[0]
     return PurePath(main.argv[-1] if shell.INTERPRETERS.fullmatch(main.argv[0]) else main.argv[0]).stem
 
 

@@ -38,8 +38,6 @@ def _find(folder: Folder) -> list[App]:
     tasks = tasks if isinstance(tasks, dict) else {}
     if task := next((name for name in ("dev", "start", "serve") if name in tasks), None):
         app, line = App(folder, f"deno task {task}", manifest), str(tasks[task])
-        if "lume" in line:
-            return [replace(app, cmd=f"{app.cmd} --port=$PORT", own_port=3000)]
         source = "".join(folder.head(word) for word in line.split()[:50] if word.endswith(SCRIPT))
         if _SERVES.search(source):
             return [_on_its_port(app, source)]

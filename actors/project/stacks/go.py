@@ -17,7 +17,9 @@ MAX_SOURCES = 30
 
 _MAIN = re.compile(r"^package main\b", re.MULTILINE)
 _LISTENS = re.compile(r"\bListenAndServe|\bhttp\.Serve|\b(?:gin\.Default|gin\.New|echo\.New|fiber\.New)\(")
-_ROUTERS = re.compile(r"(?m)(?:gin-gonic/gin|labstack/echo|gofiber/fiber|go-chi/chi|gorilla/mux)\S* \S+\r?$")
+_ROUTERS = re.compile(
+    r"(?m)(?:gin-gonic/gin|labstack/echo|gofiber/fiber|go-chi/chi|gorilla/mux)\S{0,9} \S{1,80}\r?$"
+)
 _SERVER_NAMES = ("server", "api", "web")
 _SERVER_PACKAGES = ("server", "internal/server", "internal/http/server", "internal/web", "pkg/server")
 _SERVE_COMMAND = re.compile(r'\b(?:Use|Name): +"(serve|server|web)\b')
@@ -37,7 +39,7 @@ def _find(folder: Folder) -> list[App]:
     candidates = [folder, folder / "cmd", *islice((folder / "cmd").subfolders(), MAX_SOURCES)]
     mains = {place: source for place in candidates if _MAIN.search(source := _source_of(place))}
     # The configuration of Air, the usual reloader, says which program the authors work on.
-    built = re.search(r"(?m)^ *cmd = .*go build .* (\.[\w./-]*)", folder.head(".air.toml"))
+    built = re.search(r"(?m)^ *cmd = .{0,200}go build .{0,200} (\.[\w./-]*)", folder.head(".air.toml"))
     servers = [place for place in mains if built and place is folder / built[1].removesuffix("main.go")]
     servers = servers or [place for place, source in mains.items() if _LISTENS.search(source)]
     servers = servers or [place for place in mains if place.name in _SERVER_NAMES]
@@ -55,14 +57,26 @@ def _has_server(folder: Folder) -> bool:
 
 
 def _app(folder: Folder, path: str, source: str) -> App:
-    # Cobra's commands usually lie in the package `cmd`.
-    commands = source if _LISTENS.search(source) else source + _source_of(folder / "cmd")
-    subcommand = (
-        _SERVE_COMMAND.findall(commands)[:1] if re.search(r"AddCommand\(|Commands\b", commands) else []
-    )
-    app = with_port_from(source, App(folder, shell.join(["go", "run", path, *subcommand]), "go.mod"))
+    command = shell.join(["go", "run", path, *_subcommand(folder, source)])
+    app = with_port_from(source, App(folder, command, "go.mod"))
     # Without an address, Gin reads PORT.
-    return replace(app, own_port=8080) if "gin." in source and ".Run()" in source else app
+    return (
+        replace(app, own_port=8080)
+        if re.search(r"\bgin\.(?:Default|New)\(", source) and ".Run()" in source
+        else app
+    )
+
+
+def _subcommand(folder: Folder, main_source: str) -> list[str]:
+    """A program made with Cobra or its like may only print its usage, unless it is told to serve."""
+    if _LISTENS.search(main_source) or not re.search(r"spf13/cobra|urfave/cli", folder.head("go.mod")):
+        return []
+    packages = (
+        folder / "cmd",
+        folder / "internal/cmd",
+        *(folder / "cmd" / name for name in (*_SERVER_NAMES, "serve")),
+    )
+    return _SERVE_COMMAND.findall(main_source + "".join(map(_source_of, packages)))[:1]
 
 
 def _source_of(package: Folder) -> str:

@@ -23,11 +23,16 @@ def _find(folder: Folder) -> list[App]:
     install = step.typed if step else None
     server = App(folder, "php artisan serve", "artisan", install=install)
     apps = [replace(server, own_port=port_number(dotenv_value(server, "SERVER_PORT")))]
-    if dotenv_value(server, "QUEUE_CONNECTION") not in ("", "sync", "null"):
+    scripts = folder.head("composer.json")
+    # A script that names a worker is followed, and gives that worker.
+    if (
+        dotenv_value(server, "QUEUE_CONNECTION") not in ("", "sync", "null")
+        and "artisan queue:" not in scripts
+    ):
         # Unlike `queue:work`, this loads the code anew for each job.
         cmd = "php artisan queue:listen --tries=1"
         worker = App(folder, cmd, "artisan", "queue", "start", install=install)
-        is_declared = re.search(r"artisan (?:dev|queue:\w+)\b", folder.head("composer.json"))
+        is_declared = re.search(r"artisan dev\b", scripts)
         apps.append(worker if is_declared else replace(worker, offer=problem("queue-worker", kind="Laravel")))
     return apps
 

@@ -12,7 +12,7 @@ _FRAMEWORKS = (
     # This includes all that is started as `vite`: SvelteKit, SolidStart, TanStack Start, Qwik.
     Framework(
         "Vite",
-        ("vite",),
+        ("vite", "vp dev"),
         5173,
         Reload("in place", lag=0.1),
         unless=("build", "preview", "optimize"),

@@ -117,6 +117,7 @@ _FRAMEWORKS = (
         reads_variable=True,
         unless=("deploy", "cc"),
         env={"GRADIO_SERVER_PORT": "$PORT"},
+        pitfall=problem("port-not-read"),
     ),
     Framework(
         "LangGraph",

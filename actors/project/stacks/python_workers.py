@@ -30,6 +30,8 @@ _QUEUE = re.compile(r"""\bQueue\((?:name=)?["'](\w[\w:.-]*)["']""")
 
 
 def workers_of(folder: Folder) -> list[App]:
+    if re.search(r"celery|rq ?worker", folder.head("Procfile")):
+        return []  # The note on the Procfile names the worker, with the authors' own command.
     if declares(folder, "django[-_]rq") and folder.has("manage.py"):
         return [_offered(folder, "manage.py", "RQ", "manage.py", "rqworker")]
     if not declares(folder, "(?:celery|rq)"):

@@ -40,7 +40,16 @@ _RELOAD = Reload(
 
 def _row(name: str, *calls: str, flags: tuple[str, ...] = ()) -> Framework:
     return Framework(
-        name, calls, 8080, _RELOAD, port="", port_flags=(), reads_variable=True, flags=flags, env=_VARIABLES
+        name,
+        calls,
+        8080,
+        _RELOAD,
+        port="",
+        port_flags=(),
+        reads_variable=True,
+        flags=flags,
+        env=_VARIABLES,
+        pitfall=None if flags else problem("port-not-read"),
     )
 
 
