@@ -100,7 +100,7 @@ class Run:
             monitor = part.monitor
             for _ in range(MAX_PROBES):
                 serving_since = monitor.server.since
-                part.path = self.given_path or path_of(part.service.url)
+                part.path = self.given_path or ("" if part.is_live_database else path_of(part.service.url))
                 part.visit = visit = await self._visit(part) if self._can_visit(part) else None
                 if visit is None or not visit.found.has_failed:
                     break

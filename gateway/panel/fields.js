@@ -40,7 +40,7 @@ const FIELDS = [
 
 const VERBATIM = { autocomplete: "off", autocapitalize: "off", autocorrect: "off", spellcheck: "false" };
 // Each kind of `ready`, with an example of its text if it takes one.
-const READY_EXAMPLES = { port: "", http: "/health", log: "ready", start: "", exit: "" };
+const READY_EXAMPLES = { port: "", tcp: "", http: "/health", log: "ready", start: "", exit: "" };
 
 /** `proposals` is the element that goes below the directory and the command. */
 export function serviceFields(t, proposals) {

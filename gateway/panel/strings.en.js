@@ -159,6 +159,7 @@ export default {
   "form.more": "More settings",
   "form.readyText": "Path or text to wait for",
   "ready.port": "It listens on its port",
+  "ready.tcp": "It listens, but not for HTTP (a database)",
   "ready.http": "A path answers",
   "ready.log": "It prints a text",
   "ready.start": "It has started (a worker)",

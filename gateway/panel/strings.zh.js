@@ -156,6 +156,7 @@ export default {
   "form.more": "更多设置",
   "form.readyText": "要等待的路径或文本",
   "ready.port": "开始监听端口",
+  "ready.tcp": "开始监听非 HTTP 端口（数据库）",
   "ready.http": "某个路径正常响应",
   "ready.log": "输出某段文本",
   "ready.start": "已启动（后台进程）",

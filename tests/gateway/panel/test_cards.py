@@ -133,3 +133,13 @@ def test_a_card_has_the_port_that_is_listened_on_and_its_notes_in_a_persons_word
     expect(site).to_contain_text("The entry file gone.html is not in its directory, which has index.html.")
     named = site.get_by_role("link", name=f"http://门户-project.localhost:{world.proxy_port}/")
     expect(named).to_have_attribute("href", client.show("门户")["namedUrl"])
+
+
+def test_a_service_that_speaks_no_http_has_its_address_but_no_link_and_no_open_button(client, panel):
+    mail = client.service("register", name="mail", cmd=SERVER, ready="tcp")
+    expect(card(panel, "mail")).to_contain_text("Running")
+    expect(card(panel, "mail")).to_contain_text(f"tcp://localhost:{mail['port']}")
+    expect(card(panel, "mail").get_by_role("link")).to_have_count(0)
+    expect(card(panel, "mail").get_by_role("button", name="Open", exact=True)).to_have_count(0)
+    press(card(panel, "mail"), "Edit")
+    expect(panel.get_by_label("Ready when")).to_have_value("tcp")
