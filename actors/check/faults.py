@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from actors.check.cuts import shortened
 from actors.model.problem import Problem, problem
 from actors.model.verdict import Fault
 from actors.service.logs.traces import FROM_BROWSER, Trace, find_errors
@@ -46,18 +47,23 @@ def described(message: str, places: Iterable[tuple[str, int]], directory: str) -
     message = "\n".join(relative(message).strip().split("\n")[:4])
     named = dict.fromkeys(f"{relative(file).removeprefix('./')}:{line}" for file, line in places)
     shown = [place for place in list(named)[:MAX_PLACES] if place not in message]
-    return AT.join((message if len(message) <= MAX_MESSAGE else f"{message[:MAX_MESSAGE]}…", *shown))
+    return AT.join((shortened(message, MAX_MESSAGE), *shown))
 
 
 def distinct(faults: Iterable[Fault]) -> tuple[Fault, ...]:
-    """A log and a browser may report the same error. Keeps the first report that names a place."""
+    """A log and a browser may report the same error. Keeps the first report that names a place.
+
+    Next throws an error of its server again in the page, so the log's report is preferred to the browser's.
+    """
     kept: list[Fault] = []
     for fault in faults:
         same = next((index for index, other in enumerate(kept) if is_same(other, fault)), None)
         if same is None and len(kept) < MAX_FAULTS:
             kept.append(fault)
-        elif same is not None and _split(fault)[1] and not _split(kept[same])[1]:
-            kept[same] = fault
+        elif same is not None and _split(fault)[1]:
+            is_origin = (fault.source, kept[same].source) == ("log", "browser")
+            if is_origin or not _split(kept[same])[1]:
+                kept[same] = fault
     return tuple(kept)
 
 

@@ -14,6 +14,7 @@ from urllib.parse import quote, quote_plus
 import msgspec
 from msgspec.structs import replace
 
+from actors.check.cuts import CUT
 from actors.check.faults import AT
 from actors.model.problem import Problem
 from actors.model.verdict import Fault, Step
@@ -24,11 +25,15 @@ T = TypeVar("T")
 
 # A shorter value is hidden only as a whole word.
 MIN_LENGTH = 4
-# A long text is cut off at an ellipsis or at its end. This much of it is searched for a value's start.
+# This much of the text before a cut is searched for a value's start.
 MAX_CUT_VALUE = 400
+# After a shorter text, an ellipsis may be only a part of a word, as in "Saving…".
+MIN_CUT_TEXT = 50
 MAX_NAME = 30
 MAX_REMEMBERED = 200
 
+# Our own mark, and that of a program which shortens a value, as in `"hunter2 & "...`.
+_CUT = re.compile(rf"""(["']?(?:{CUT}|\.\.\.))""")
 _SECRET_FIELD = re.compile(r"(?i)pass|pwd|(?<![a-z])(?:pw|pin|t?otp|cv[cv])(?![a-z])")
 
 # A service's id, a field's name and its value. A server may log a value only after the check has ended.
@@ -55,6 +60,7 @@ class FilledValues:
             if form.lower() not in path.lower().partition("?")[0].split("/")
         }
         self._names = dict(sorted(names.items(), key=lambda item: -len(item[0])))
+        self._secrets = [form for form, name in self._names.items() if _is_secret(name.strip("<>"), form)]
         patterns = (
             rf"(?<![\w.:]){re.escape(form)}(?!\w|\.\w)" if _is_part_of_words(form, name) else re.escape(form)
             for form, name in self._names.items()
@@ -71,7 +77,11 @@ class FilledValues:
         match value:
             case str():
                 whole = self._pattern.sub(lambda found: self._names.get(found[0].lower(), found[0]), value)
-                return "…".join(map(self._hide_cut_value, whole.split("…")))
+                *parts, end = _CUT.split(whole)
+                cut = (
+                    self._hide_start(text) + mark for text, mark in zip(parts[::2], parts[1::2], strict=True)
+                )
+                return "".join(cut) + self._hide_start(end, is_cut=False)
             case Fault(text=str(text)):  # Its places name the project's files.
                 message, *rest = text.split(AT)
                 places = (part if re.fullmatch(r".+:\d+", part) else self._hide(part) for part in rest)
@@ -88,12 +98,20 @@ class FilledValues:
                 return tuple(map(self._hide, value))
         return value
 
-    def _hide_cut_value(self, text: str) -> str:
-        for start in range(max(0, len(text) - MAX_CUT_VALUE), len(text) - 2 * MIN_LENGTH + 1):
+    def _hide_start(self, text: str, *, is_cut: bool = True) -> str:
+        """Hides the start of a value at the text's end. Before a cut, one character of a secret is enough."""
+        for start in range(max(0, len(text) - MAX_CUT_VALUE), len(text)):
             rest = text[start:].lower()
-            for form, name in self._names.items():
-                if form.startswith(rest):
-                    return text[:start] + name
+            is_in_word = start < MIN_CUT_TEXT and text[start - 1 : start].isalnum()
+            forms = (
+                self._names
+                if len(rest) >= 2 * MIN_LENGTH
+                else self._secrets
+                if is_cut and not is_in_word
+                else ()
+            )
+            if form := next((form for form in forms if form.startswith(rest)), None):
+                return text[:start] + self._names[form]
         return text
 
 

@@ -14,13 +14,14 @@ from urllib.parse import urlsplit
 
 import trio
 
-from actors.check.browser.judging import ABORTED, Observed, judge
+from actors.check.browser.judging import Observed, judge
 from actors.check.browser.outline import outline_of
-from actors.check.browser.protocol import Do, Exchange, Finish, Open, Seen
+from actors.check.browser.protocol import ABORTED, Do, Exchange, Finish, Open, Seen
 from actors.check.browser.reaching import Stop
 from actors.check.browser.running import GRACE, Browser, Driver
 from actors.check.browser.site import Site, status_text
 from actors.check.browser.urls import origin_of, route_of
+from actors.check.cuts import shortened
 from actors.check.messages import BROWSER_SETTING, Check
 from actors.check.resources import resource_faults
 from actors.fleet.views import Service
@@ -295,7 +296,12 @@ class _Visit:
         timeout = max(self._request.wait * TARGET_SHARE, MIN_TIMEOUT)
         seen = await self._ask(Do(number, step, timeout, self._profile.cookies.all(), self._deadline))
         if seen.failure:
-            self._observed.failed_step = number, seen.failure
+            filled = [value for done in self._request.steps[:number] for value in (done.fill or {}).values()]
+            self._observed.was_filled_in = step.see in filled
+            self._observed.failed_step, self._observed.is_not_served = (
+                (number, seen.failure),
+                seen.is_not_served,
+            )
             return False
         self._observed.stops.append(self._stop(number, seen, target))
         if step.see is not None or step.gone is not None:
@@ -347,7 +353,7 @@ class _Visit:
         found.last_call = seen.last_call if seen and not found.steps else time.time()
         if seen:
             url = self._stop(0, seen, "").url
-            title = without_url_secrets(seen.view.title[:MAX_EXCERPT])
+            title = without_url_secrets(shortened(seen.view.title, MAX_EXCERPT))
             found.page = Page(
                 origin_of(without_url_secrets(url)) + route_of(url), title, outline_of(seen.outline)
             )
@@ -375,5 +381,5 @@ def _excerpt(response: Response, limit: int) -> str:
     if response.media_type == "text/html" and "<" in text:
         title = re.search(r"<title>([^<]*)", text)
         text = unescape(title[1] if title else _MARKUP.sub(" ", text))
-    excerpt = without_url_secrets(" ".join(text.split())[: 2 * limit])[:limit]
+    excerpt = shortened(without_url_secrets(shortened(" ".join(text.split()), 2 * limit)), limit)
     return excerpt if excerpt.isprintable() else ""

@@ -33,7 +33,7 @@ LAUNCHER = re.compile(
 )
 # These never listen. Finding the sockets of one process can take 10 ms.
 _SHELL = re.compile(r"(?:ba|da|z)?sh|bwrap|p?npm|p?npx")
-_INTERPRETER = re.compile(r"(?i)python|pypy|node|bun|deno|ruby|java")
+_INTERPRETER = re.compile(r"(?i)python|pypy|node|bun|deno|ruby|java|php")
 
 Command = tuple[str, ...]
 

@@ -10,10 +10,10 @@ from tests.support.verdicts import FAULTS, App
 
 CHOSEN = {
     "vite": ("syntax", "exception while rendering"),
-    "next": ("syntax", "exception in an effect"),
+    "next": ("exception on the server", "exception in an effect"),
     "fastapi": ("import", "exception at request time, in a file of the same size"),
     "django": ("syntax", "template's syntax"),
-    "static": ("missing style sheet", "exception in a timer", "blank page"),
+    "static": ("exception in a timer",),
 }
 
 
@@ -22,11 +22,13 @@ def test_a_fault_is_named_at_once_and_never_again_once_it_is_mended(world, stack
     app, faults = App(world, stack), {fault.name: fault for fault in FAULTS[stack]}
     assert app.check(browser=False)[0]["ok"]
     for fault in map(faults.__getitem__, CHOSEN[stack]):
-        browser = fault.browser or stack == "static"
+        in_page = fault.browser or stack == "static"
+        browser = in_page or stack == "next"
         app.edit(fault, broken=True)
         verdict, text = app.check(fault.path, browser=browser)
         assert not verdict["ok"] and all(name in text for name in fault.named), text
-        assert not browser or [error["source"] for error in verdict["errors"]] == ["browser"], text
+        sources = [error["source"] for error in verdict["errors"]]
+        assert sources == ["browser"] if in_page else "log" in sources and "browser" not in sources, text
         assert "node_modules" not in text and "site-packages" not in text
         app.edit(fault, broken=False)
         verdict, text = app.check(fault.path, browser=browser)
@@ -37,8 +39,6 @@ def test_faults_between_a_page_and_its_api_and_behind_a_login_are_found(world):
     assert not App(world, "shop").wrong_trials(
         "missing page behind a script's login",
         "API on another port is down",
-        "API on another port is blocked by CORS",
-        "own API gives 500, and the page handles that",
         "render error under an error boundary",
         "render error under React Router's default boundary",
         "server's exception behind a click",

@@ -5,7 +5,8 @@ from types import SimpleNamespace
 import pytest
 
 from actors.check.browser.judging import Observed, judge
-from actors.check.browser.protocol import Exchange, Seen, View
+from actors.check.browser.offline import is_never_defined, may_want_internet
+from actors.check.browser.protocol import Exchange, PageError, Seen, View
 from actors.check.browser.reaching import Stop
 from actors.check.browser.site import Site
 from actors.check.probing import Findings, SeenRequest
@@ -16,12 +17,18 @@ from actors.service.cookies import CookieJar
 WEB = "http://localhost:3000"
 
 
-def service(name, port, *, alive=True):
+def service(name, port, **fields):
     urls = {"url": f"http://localhost:{port}/", "named_url": f"http://{name}.localhost:9000/"}
-    return SimpleNamespace(name=name, port=port, alive=alive, dir="/shop", kind="spawned", **urls)
+    fields = {"alive": True, "usual_port": 0, **fields}
+    return SimpleNamespace(name=name, port=port, dir="/shop", kind="spawned", **urls, **fields)
 
 
-SITE = Site(service("web", 3000), [service("api", 8000, alive=False)], [service("theirs", 8000)])
+SIBLINGS = [
+    service("api", 8000, alive=False),
+    service("moved", 8001, usual_port=5000),
+    service("stopped", 8002, usual_port=5001, alive=False),
+]
+SITE = Site(service("web", 3000), SIBLINGS, [service("theirs", 8000)])
 
 
 def codes(observed):
@@ -60,6 +67,8 @@ def test_a_path_that_was_asked_for_must_be_reached(asked, ended, details, expect
     ("url", "kind", "outcome", "expected"),
     [
         ("http://127.0.0.1:8000/a", "data", {"status": 200}, ["page-other-worktree"]),
+        ("http://localhost:5000/a", "data", {"status": 200}, ["page-old-port"]),
+        ("http://localhost:5001/a", "other", {"error": "net::ERR_CONNECTION_REFUSED"}, ["request-failed"]),
         ("ws://theirs.localhost:9000/", "socket", {}, ["page-other-worktree"]),
         ("http://api.localhost:9000/a", "other", {"status": 502}, ["request-status"]),
         ("ws://localhost:24678/", "socket", {"error": "net::ERR_CONNECTION_REFUSED"}, []),
@@ -106,6 +115,29 @@ def test_a_401_excuses_no_traceback_that_another_request_may_have_caused(method,
     requests = [SeenRequest("api", "GET", "/me", 401, 0), SeenRequest("api", method, "/orders", 200, 1, step)]
     visit = Visit("web", "/", 0, 2, Findings("used", requests=requests))
     assert bool(refusal_behind(Error(Fault("log", "ValueError: no"), 1.1), [visit])) == is_excused
+
+
+@pytest.mark.parametrize(
+    ("message", "line", "elsewhere", "is_fault"),
+    [
+        ("ReferenceError: send_like is not defined", "send_like()", "", True),
+        ("ReferenceError: sendLike is not defined", "sendLike()", "window.sendLike = () => 1", False),
+        ("ReferenceError: renderMathInElement is not defined", "renderMathInElement()", "", False),
+        ("ReferenceError: Swal is not defined", "Swal.fire()", "", False),
+        ("TypeError: Cannot read properties of null", "getElementById('likes' + n).x", "<p id=like>", True),
+        ("TypeError: Cannot read properties of null", "getElementById('like' + n).x", "<p id=like1>", False),
+        ("TypeError: Cannot read properties of undefined (reading 'id')", "data.user.id", "", True),
+        ("TypeError: Cannot read properties of undefined (reading 'id')", "my.map.id", "my.map = L", False),
+        ("TypeError: cart.add is not a function", "cart.add(1)", "", True),
+        ("TypeError: cart.add is not a function", "cart.add(1)", "cart = { add(item) {} }", False),
+        ("TypeError: $(...).modal is not a function", "$('p').modal()", "", False),
+    ],
+)
+def test_a_missing_library_explains_only_what_it_could_have_defined(message, line, elsewhere, is_fault):
+    never = is_never_defined(message, line, f"{line};\n{elsewhere}")
+    error = PageError(message, "thrown", url=WEB, line=line, is_never_defined=never)
+    lacking = [Exchange("https://cdn.invalid/auto-render.js", "GET", "script", 0)]
+    assert may_want_internet(error, lacking, is_later=True) != is_fault
 
 
 def test_a_cookie_goes_only_to_its_host_and_path_while_it_lasts():

@@ -97,6 +97,7 @@ def test_a_crash_that_keep_alive_has_covered_is_noted_once(world, client):
     assert "after a crash" not in client.text("check", id="worker")
 
 
+@pytest.mark.exhaustive
 def test_awkward_pages_are_told_from_broken_ones(world):
     assert not App(world, "pages").wrong_trials(
         "Web Worker",
@@ -108,7 +109,7 @@ def test_awkward_pages_are_told_from_broken_ones(world):
     )
 
 
-@pytest.mark.parametrize("group", ["node", "node-without-git"])
+@pytest.mark.parametrize("group", ["node", pytest.param("node-without-git", marks=pytest.mark.exhaustive)])
 def test_an_edit_is_noticed_wherever_the_file_is(world, group):
     assert not App(world, group).wrong_trials(*(case.name for case in CASES[group]))
 

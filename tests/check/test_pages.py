@@ -11,6 +11,8 @@ from tests.support.world import open_world
 
 pytestmark = pytest.mark.xdist_group("pages")
 
+# The `wait` of a check whose step has to give up, which it does after a third of this.
+SHORT = 6
 CDN = "<script src=http://cdn.invalid/chart.js></script>"
 LOG_IN = [{"fill": {"Email": "ann@example.org", "Password": "open sesame"}}, {"click": "Log in"}]
 
@@ -122,6 +124,9 @@ PAGES = {
     ),
     "a typo beside a CDN": (CDN + script("documnet.title = 1"), "failed", "documnet is not defined"),
     "a TypeError beside a CDN": (CDN + script("const cart = {}; cart.add()"), "failed", "cart.add"),
+    "its own missing function beside a CDN": (CDN + script("send_like()"), "failed", "send_like"),
+    "only a dev tool's bar": ("<div id=djDebug><button>Hide</button></div>", "failed", "blank"),
+    "a traceback soon after its request": (script("fetch('/later')"), "failed", "KeyError: 'later'"),
     "nothing, after a POST": ("<script>fetch('/status/200', {method: 'POST'})</script>", "failed", "blank"),
     "half a surrogate pair": (script("throw Error('a\\ud800b')"), "failed", "Error: a"),
     "a 404 of its API": (script("fetch('/api/gone')"), "unverified", "GET /api/gone gives 404"),
@@ -189,7 +194,7 @@ def test_a_step_that_causes_a_fault_is_the_last(shop):
 )
 def test_see_wants_whole_words_that_the_page_itself_shows(shop, html, expected):
     page = shop.put(html + ("" if "id=a" in html else "<input id=a>"))
-    verdict, text = shop.check(page, {"fill": {"css=#a": "Saved"}}, {"see": "Saved"}, wait=6)
+    verdict, text = shop.check(page, {"fill": {"css=#a": "Saved"}}, {"see": "Saved"}, wait=SHORT)
     assert verdict["verdict"] == expected, text
 
 
@@ -207,13 +212,13 @@ def test_a_write_that_is_refused_is_shown_under_its_step_with_the_answer(shop):
     page = shop.put("""<button onclick="fetch('/api/notes', {method: 'POST'})">Save</button>""")
     verdict, text = shop.check(page, {"click": "Save"}, fresh=True)
     assert verdict["verdict"] == "unverified" and '"detail": "log in"' in text, text
-    verdict, text = shop.check(page, {"click": "Save"}, {"see": "Stored"}, wait=6)
+    verdict, text = shop.check(page, {"click": "Save"}, {"see": "Stored"}, wait=SHORT)
     assert [error["step"] for error in verdict["errors"] if "401" in error["text"]] == [1], text
 
 
 def test_a_request_without_an_answer_is_not_ok(shop):
     page = shop.put(script("fetch('/slow/20/200')"))
-    verdict, text = shop.check(page, wait=6)
+    verdict, text = shop.check(page, wait=SHORT)
     assert verdict["verdict"] == "unverified" and "GET /slow/20/200" in text, text
 
 
@@ -233,7 +238,7 @@ def test_a_stack_that_explains_a_4xx_is_a_note_unless_it_shows_a_bug(shop):
 
 def test_a_second_login_is_told_of_fresh(shop):
     shop.check("/login", *LOG_IN, fresh=True)
-    verdict, text = shop.check(shop.put("", status=302, Location="/notes"), *LOG_IN, wait=6)
+    verdict, text = shop.check(shop.put("", status=302, Location="/notes"), *LOG_IN, wait=SHORT)
     assert verdict["verdict"] == "failed" and "`fresh: true`" in text, text
 
 
@@ -263,14 +268,29 @@ def test_targets_are_found_as_a_person_reads_them(shop):
         ({"click": "Delete"}, 'button "Edit"'),
         ({"fill": {"Age": "3"}}, 'combobox "Size"'),
         ({"fill": {"Size": "Huge"}}, "S, Large"),
-        ({"click": "Edit"}, "matches 2"),
         ({"click": "css=p["}, "could not do"),
         ({"request": "GET /status/200", "status": 201}, "expects 201"),
     ],
 )
 def test_the_first_step_that_fails_ends_them_and_says_what_there_is(shop, step, named):
-    verdict, text = shop.check(shop.put(FORM), step, {"see": "Size"}, wait=9)
+    verdict, text = shop.check(shop.put(FORM), step, {"see": "Size"}, wait=SHORT)
     assert (verdict["verdict"], len(verdict["steps"]), named in text) == ("failed", 1, True), text
+
+
+def test_of_several_targets_the_one_in_the_row_that_was_seen_is_meant(shop):
+    row = "<li><b>{0}</b> <button onclick=\"this.after('{0} liked')\">Like</button>"
+    page = shop.put("<h1>Drinks</h1>" + row.format("Tea") + row.format("Milk"))
+    verdict, text = shop.check(page, {"see": "Drinks"}, {"click": "Like"})
+    assert verdict["verdict"] == "unverified" and "Tea Like | Milk Like" in text, text
+    assert shop.check(page, {"see": "Milk"}, {"click": "Like"}, {"see": "Milk liked"})[0]["ok"]
+
+
+@pytest.mark.parametrize(("shown", "expected"), [("Oolong", "failed"), ("Hidden", "unverified")])
+def test_a_missing_library_does_not_explain_a_value_that_the_server_has_lost(shop, shown, expected):
+    form = "<form method=post><input name=title><button>Add</button></form><p hidden>Hidden</p>"
+    steps = {"fill": {"title": "Oolong"}}, {"click": "Add"}, {"see": shown}
+    verdict, text = shop.check(shop.put(CDN + form + script("new Chart()")), *steps, wait=SHORT)
+    assert (verdict["verdict"], "do not have it either" in text) == (expected, shown == "Oolong"), text
 
 
 @pytest.mark.parametrize("step", [{"goto": "$API/"}, {"request": "POST $API/"}])

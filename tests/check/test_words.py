@@ -6,6 +6,7 @@ from urllib.parse import quote_plus
 import msgspec
 import pytest
 
+from actors.check.cuts import shortened
 from actors.check.faults import logged_faults
 from actors.check.filled import FilledValues
 from actors.fleet.views import Listing, view
@@ -88,6 +89,8 @@ def test_a_filled_value_is_hidden_however_it_is_written():
     for written in (secret, secret.upper().replace("SS", "ß"), quote_plus(secret), json.dumps(secret)[1:-1]):
         assert hide(f"got {written}!") == "got <Password>!"
     assert hide(f"got {secret[:11]}… and {secret[:9]}") == "got <Password>… and <Password>"
+    assert hide(f'got {secret[:1]}… "{secret[:3]}"... Saving…') == 'got <Password>… "<Password>"... Saving…'
+    assert hide(shortened("x" * 58 + secret, 60)).endswith("x<Password>…")
     assert hide("Size L of Large, Tea, abc123 xyz9 /admin/") == (
         "Size <Size> of Large, Tea, <token> <Authorization> /admin/"
     )

@@ -1,21 +1,26 @@
 """Fills in what the browser's events lack: the lines in the project's files, and some answers' contents."""
 
 import difflib
+import html
 import re
 from contextlib import suppress
 from urllib.parse import urlsplit
 
 from playwright.async_api import Error
 
+from actors.check.browser.offline import is_never_defined
 from actors.check.browser.protocol import PageError, Place
 from actors.check.browser.recording import Frame
 from actors.check.browser.source_maps import Sources
+from actors.check.browser.steps import CSS
 from actors.check.browser.urls import is_local
 from actors.check.browser.window import Window
+from actors.check.cuts import shortened
 from actors.service.logs.traces import is_library
 
 MAX_FRAMES = 12
 
+_WORD = re.compile(r"[a-z0-9_]+|\w")
 _VITES_OWN = re.compile(r"/@vite/|/@react-refresh")
 
 
@@ -37,7 +42,8 @@ class Details:
         while recording.refusals:
             exchange, response = recording.refusals.pop()
             with suppress(Error, UnicodeDecodeError):
-                exchange.refusal = "" if exchange.is_html else " ".join((await response.text())[:200].split())
+                text = "" if exchange.is_html else await response.text()
+                exchange.refusal = " ".join(shortened(text, 200).split())
         for exchange in recording.exchanges:
             # The browser does not report the status of an answer that it rejects for its media type.
             if exchange.url in recording.rejected and exchange.status is None and is_local(exchange.url):
@@ -54,6 +60,25 @@ class Details:
                 ]
                 exchange.places = await self._own_places(found[:1])
 
+    async def is_not_served(self, text: str) -> bool:
+        """Only of use while a library is missing, which may be all that keeps a text from being shown."""
+        if not self._window.recording.lacks_library or text.startswith(CSS):
+            return False
+        code = html.unescape(await self._own_code())
+        return all(_words(text) not in _words(form) for form in (code, re.sub(r"<[^<>]*>", "", code)))
+
+    async def _own_code(self) -> str:
+        """The present document and the project's scripts in it."""
+        exchanges = self._window.recording.exchanges
+        first = max((at for at, exchange in enumerate(exchanges) if exchange.kind == "page"), default=0)
+        urls = (sent.url for sent in exchanges[first:] if sent.kind in ("page", "script"))
+        return "\n".join([await self._text(url) for url in urls if is_local(url) and not is_library(url)])
+
+    async def _text(self, url: str) -> str:
+        """A document is not remembered, because after a step its URL may have given another."""
+        is_document = url in self._window.recording.documents
+        return await (self._download if is_document else self._sources.text)(url)
+
     async def _own_places(self, frames: list[Frame]) -> tuple[Place, ...]:
         places: list[Place] = []
         for frame in frames[:MAX_FRAMES]:
@@ -67,9 +92,12 @@ class Details:
     async def _read_line(self, error: PageError, frame: Frame) -> None:
         if error.how == "logged" or not is_local(frame.url) or is_library(frame.url):
             return
-        text = await self._sources.text(frame.url)
-        line = "".join(text.split("\n")[frame.line : frame.line + 1])
+        text = await self._text(frame.url)
+        before, line, *_ = (*f"\n{text}".split("\n")[frame.line :], "", "")
         error.line = line[max(0, frame.column - 100) : frame.column + 100]
+        if line and self._window.recording.lacks_library:
+            lines, code = f"{before[-200:]}\n{error.line}", text + await self._own_code()
+            error.is_never_defined = is_never_defined(error.message, lines, code)
         if undefined := re.match(r"ReferenceError: (\w{4,}) is not defined", error.message):
             name = undefined[1].lower()
             names = {*re.findall(r"\w+", text), *(await self._window.evaluate("Object.keys(window)") or ())}
@@ -91,3 +119,7 @@ class Details:
             ):
                 return await (await self._window.context.request.get(url, max_redirects=0)).text()
         return ""
+
+
+def _words(text: str) -> str:
+    return f" {' '.join(_WORD.findall(text.lower()))} "

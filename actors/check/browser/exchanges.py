@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from urllib.parse import urlsplit
 
-from actors.check.browser.protocol import Exchange
+from actors.check.browser.protocol import ABORTED, Exchange
 from actors.check.browser.urls import is_local
 
 # A server holds a request for such a path open on purpose.
@@ -16,6 +16,13 @@ def is_refused_write(exchange: Exchange) -> bool:
     """Whether a step has made the page send data, and a server on this machine has answered with 4xx."""
     is_write = exchange.kind == "data" and exchange.method not in ("GET", "HEAD", "OPTIONS")
     return is_write and exchange.step > 0 and exchange.status in range(400, 500) and is_local(exchange.url)
+
+
+def is_lacking(exchange: Exchange) -> bool:
+    """Whether a third party has not delivered what the page has asked for."""
+    has_failed = exchange.error not in ("", ABORTED) or (exchange.status or 0) >= 400
+    is_awaited = not (exchange.status or exchange.error or exchange.kind in ("socket", "other"))
+    return (has_failed or is_awaited) and not is_local(exchange.url)
 
 
 def lacking_answers(exchanges: Sequence[Exchange]) -> list[Exchange]:

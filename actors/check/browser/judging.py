@@ -11,30 +11,26 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from actors.check.browser.exchanges import is_refused_write, lacking_answers
+from actors.check.browser.exchanges import is_lacking, is_refused_write, lacking_answers
+from actors.check.browser.offline import NETWORK_ERROR, may_want_internet
 from actors.check.browser.outline import BUTTONS, FIELDS, TEXTS, offers
-from actors.check.browser.protocol import Block, Exchange, PageError, Place, Seen
+from actors.check.browser.protocol import ABORTED, Block, Exchange, Place, Seen
 from actors.check.browser.reaching import Stop, missed_stops
 from actors.check.browser.site import Site, status_text
 from actors.check.browser.urls import is_local, origin_of, route_of
-from actors.check.faults import PROGRAMMING_ERROR, described
+from actors.check.cuts import shortened
+from actors.check.faults import AT, PROGRAMMING_ERROR, described
 from actors.model.problem import Problem, problem
 from actors.model.verdict import Fault
 from actors.net.urls import without_url_secrets
-from actors.service.logs.traces import is_library, places_in
+from actors.service.logs.traces import places_in
 
-ABORTED = "net::ERR_ABORTED"
 # A note names at most this many requests.
 MAX_NAMED = 3
 
 # The browser and the dev server's own scripts request these. The project's code does not.
 _TOOL_REQUEST = re.compile(r"/favicon\.ico$|/__nextjs|\.hot-update\.json$")
 _NO_CONNECTION = re.compile(r"ERR_(?:CONNECTION_|EMPTY_RESPONSE|ADDRESS_|SSL_|INVALID_HTTP)")
-_NETWORK_ERROR = re.compile(
-    r"Failed to fetch|Network ?Error|network error|Loading (?:CSS )?chunk|importScripts"
-)
-_UNDEFINED = re.compile(r"ReferenceError: (\S+) is not defined")
-_GLOBAL = re.compile(r"\b(?:window|globalThis|self|jQuery)\b|\$[(.]")
 
 
 @dataclass
@@ -45,6 +41,10 @@ class Observed:
     seen: Seen | None = None
     # The number of the step that did not hold, and the reason.
     failed_step: tuple[int, Problem] | None = None
+    # Whether the text that this step has not found is in nothing that the server has sent.
+    is_not_served: bool = False
+    # Whether that text is a value which an earlier step has filled in.
+    was_filled_in: bool = False
     # The number of the last `see` or `gone` that has held. The caller expects the page as it was then.
     confirmed_at: int = 0
 
@@ -117,6 +117,10 @@ class _PageJudge:
             "step-no-target": (BUTTONS, ("link",)),
             "step-not-seen": (TEXTS,),
         }
+        observed, is_unclear = self._observed, failure.code == "step-ambiguous"
+        is_not_served = observed.is_not_served and self._wants_internet and failure.code in groups
+        if is_not_served:
+            failure = failure.with_hints(problem("step-not-served"))
         if failure.code in groups:
             offered = offers(self._seen.outline, *groups[failure.code])
             failure = failure.with_hints(
@@ -125,7 +129,11 @@ class _PageJudge:
         last = next(stop for stop in reversed(self._observed.stops) if not stop.is_request)
         if failure.code == "step-no-field" and last.has_redirected and last not in missed:
             failure = failure.with_hints(problem("step-after-redirect"))
-        if last in missed or self._wants_internet:
+        # A server that answers a form with a page needs no library to show what the form has sent.
+        pages = [exchange for exchange in self._seen.exchanges if exchange.kind == "page"]
+        is_answer = any(page.method == "POST" and page.step == pages[-1].step for page in pages)
+        is_lost = is_not_served and observed.was_filled_in and is_answer
+        if is_unclear or last in missed or (self._wants_internet and not is_lost):
             self._judgement.unverified.append(problem("step-not-done", number=number, detail=failure))
         else:
             self._judgement.page_faults.append(Fault("browser", failure, number))
@@ -151,18 +159,11 @@ class _PageJudge:
     def _judge_request(self, exchange: Exchange, is_blocked: bool) -> None:
         judgement, url, status = self._judgement, self._site.shown(exchange.url), exchange.status or 0
         error = "" if exchange.error == ABORTED or is_blocked else exchange.error
-        if foreign := self._site.foreign_service(exchange.url):
-            wrong = problem(
-                "page-other-worktree", name=foreign.name, dir=foreign.dir, host=url.partition("/")[0]
-            )
+        if wrong := self._wrong_receiver(exchange.url):
             judgement.page_faults.append(Fault("browser", wrong, exchange.step))
             return
         if not is_local(exchange.url):
-            if (
-                error
-                or status >= 400
-                or not (status or exchange.error or exchange.kind in ("socket", "other"))
-            ):
+            if is_lacking(exchange) and not is_blocked:
                 self._lacking.append(exchange)
             return
         service = self._site.own_service(exchange.url)
@@ -196,7 +197,16 @@ class _PageJudge:
                 failed = failed.with_hints(problem("request-to-unknown"))
             judgement.request_faults.append(Fault("http", failed, exchange.step))
         elif error:
-            self._harmless.append(f"{exchange.method} {url} {error[:60]}")
+            self._harmless.append(f"{exchange.method} {url} {shortened(error, 60)}")
+
+    def _wrong_receiver(self, url: str) -> Problem | None:
+        """Even a good answer from there shows nothing about the project's code."""
+        host = self._site.shown(url).partition("/")[0]
+        if foreign := self._site.foreign_service(url):
+            return problem("page-other-worktree", name=foreign.name, dir=foreign.dir, host=host)
+        if moved := self._site.moved_service(url):
+            return problem("page-old-port", name=moved.name, url=moved.url, host=host)
+        return None
 
     def _judge_refused_page(self, exchange: Exchange, answer: Problem) -> None:
         judgement, observed = self._judgement, self._observed
@@ -266,37 +276,29 @@ class _PageJudge:
         logged, offline = [], []
         for error in self._seen.errors:
             message = _quoted(error.message)
-            is_network = _NETWORK_ERROR.search(message)
+            is_network = NETWORK_ERROR.search(message)
             if (
                 "/@vite/client" in error.url
             ):  # The client only complains about its own socket, or repeats an error.
                 continue
             if error.how == "logged" and (is_network or not PROGRAMMING_ERROR.match(message)):
                 logged.append(message)
-            elif self._may_want_internet(error):
-                offline.append(message.partition("\n")[0][:200])
+            elif may_want_internet(error, self._lacking, is_later=self._wants_internet):
+                places = () if message.startswith("ReferenceError") else error.places[:1]
+                first_line = shortened(message.partition("\n")[0], 200)
+                offline.append(self._located(first_line, places).replace(AT, " at "))
                 self._wants_internet = True
             else:
                 self._judgement.page_faults.append(self._fault(message, error.places, error.step))
         if offline:
-            hosts, message = self._lacking_hosts(), "\n> ".join(_first(offline))
+            # A missing name is most likely the library's own, so the other errors come first.
+            offline.sort(key=lambda message: message.startswith("ReferenceError"))
+            hosts, message = self._lacking_hosts(), "; ".join(_first(offline))
             self._judgement.unverified.append(problem("page-throws-offline", hosts=hosts, message=message))
         if logged and not self._judgement.page_faults:
-            self._judgement.notes.append(problem("page-logged", count=len(logged), message=logged[0][:200]))
-
-    def _may_want_internet(self, error: PageError) -> bool:
-        """Whether something that a third party has not delivered could explain the error."""
-        if _NETWORK_ERROR.search(error.message) or "dynamically imported" in error.message:
-            return any(exchange.kind in ("script", "data") for exchange in self._lacking)
-        scripts = [exchange.url for exchange in self._lacking if exchange.kind == "script"]
-        if not scripts or error.message.startswith("SyntaxError"):
-            return False
-        if undefined := _UNDEFINED.search(error.message):
-            return not error.is_misspelt or any(_letters(undefined[1]) in _letters(url) for url in scripts)
-        # After one such error, a script has not run to its end, and any later error may be a consequence.
-        if self._wants_internet or not is_local(error.url) or is_library(error.url):
-            return True
-        return not error.message.startswith("TypeError") or bool(_GLOBAL.search(error.line))
+            self._judgement.notes.append(
+                problem("page-logged", count=len(logged), message=shortened(logged[0], 200))
+            )
 
     def _judge_view(self) -> None:
         seen, view, judgement = self._seen, self._seen.view, self._judgement
@@ -348,14 +350,16 @@ class _PageJudge:
         return _first([self._site.shown(exchange.url).partition("/")[0] for exchange in ordered])
 
     def _fault(self, message: Problem | str, places: Sequence[Place], step: int) -> Fault:
+        if isinstance(message, str):
+            return Fault("browser", self._located(message, places), step)
+        return Fault("browser", problem("page-error", detail=message, places=self._located("", places)), step)
+
+    def _located(self, message: str, places: Sequence[Place]) -> str:
         service = self._site.service
         # An inline script is located by the page's URL, which may have no file name.
         page_name = (service.entry or "index.html") if service.kind == "static" else "(page)"
         named = [(file if os.path.basename(file) else file + page_name, line) for file, line in places]
-        if isinstance(message, str):
-            return Fault("browser", described(message, named, service.dir), step)
-        where = described("", named, service.dir)
-        return Fault("browser", problem("page-error", detail=message, places=where), step)
+        return described(message, named, service.dir)
 
 
 def _is_unanswered(exchange: Exchange) -> bool:
@@ -366,10 +370,6 @@ def _first(names: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(names))[:MAX_NAMED]
 
 
-def _letters(text: str) -> str:
-    return re.sub(r"[^a-z0-9]", "", text.lower())
-
-
 def _quoted(text: str) -> str:
     """The page's own words, shortened. A URL in them may hold a secret, such as an OAuth code."""
-    return "\n".join(map(without_url_secrets, text[:2000].split("\n")))
+    return "\n".join(map(without_url_secrets, shortened(text, 2000).split("\n")))

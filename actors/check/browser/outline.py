@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from actors.check.cuts import shortened
 from actors.net.urls import without_url_secrets
 
 Items = Sequence[tuple[str, str]]
@@ -43,6 +44,6 @@ def _lines(items: Items, roles: Sequence[str]) -> list[str]:
     for role, name in items:
         if role in roles and (name or role in FIELDS):
             name = without_url_secrets(name)
-            quoted = f'"{name}"' if len(name) <= MAX_NAME else f'"{name[:MAX_NAME]}…"'
+            quoted = f'"{shortened(name, MAX_NAME)}"'
             lines.append(quoted if role == "text" else f"{role} {quoted}")
     return list(dict.fromkeys(lines))

@@ -1,6 +1,12 @@
 // Runs before the page's own scripts. It lets the driver ask what a person would see, and run timers early.
 (() => {
   const OVERLAYS = "vite-error-overlay, nextjs-portal, #webpack-dev-server-client-overlay";
+  // The buttons and bars that development tools add to a page. In quirks mode, `#djDebug` would not match.
+  const DEV_TOOLS = [
+    ".tsqd-parent-container, #tanstack_devtools, [class~=TanStackRouterDevtools], [class~=ReactQueryDevtools]",
+    "astro-dev-toolbar, #nuxt-devtools-container, #__vue-devtools-container__, #svelte-inspector-host",
+    "[id^=djDebug], [id=flDebug], .phpdebugbar, .sf-toolbar, .profiler-results",
+  ].join();
   const PICTURES =
     "img, svg, canvas, video, audio, iframe, embed, object, input, textarea, select, button, hr";
   const LOGIN = /\b(log|sign)[ -]?(in|on)\b|登录|登入/i;
@@ -44,8 +50,9 @@
   };
 
   // Vite shows its last error to the next page even after the mend, and the overlay would take every click.
+  // A tool's bar is no part of the page. It would hide a blank page, and a step could find its texts.
   const sheet = new CSSStyleSheet();
-  sheet.replaceSync("vite-error-overlay { display: none !important }");
+  sheet.replaceSync(`vite-error-overlay, ${DEV_TOOLS} { display: none !important }`);
 
   // biome-ignore lint/performance/useDomNodeTextContent: innerText keeps the line breaks that are drawn
   const drawn = (element) => element?.innerText?.trim() ?? "";

@@ -14,6 +14,9 @@ from actors.service.cookies import Cookie
 # Most of the largest message is a screenshot, or a page's storage.
 MAX_MESSAGE = 64 << 20
 
+# The error of a request that the page has given up.
+ABORTED = "net::ERR_ABORTED"
+
 # A file of the project, and a line in it.
 Place = tuple[str, int]
 
@@ -82,7 +85,7 @@ class Exchange(msgspec.Struct, omit_defaults=True):
     time: float
     step: int = 0
     status: int | None = None
-    # The browser's name for the failure. It is `net::ERR_ABORTED` if the page has given the request up.
+    # The browser's name for the failure.
     error: str = ""
     is_html: bool = False
     # The start of the answer, if a step has sent data and got a 4xx status.
@@ -103,6 +106,8 @@ class PageError(msgspec.Struct, omit_defaults=True):
     line: str = ""
     # For a name that is not defined: whether the script or the window has a name that is nearly the same.
     is_misspelt: bool = False
+    # While a library is missing: whether the error is about a name that the page's code never defines.
+    is_never_defined: bool = False
 
 
 class Block(msgspec.Struct, omit_defaults=True):
@@ -144,6 +149,8 @@ class Seen(msgspec.Struct, frozen=True, tag=True, omit_defaults=True):
     cookies: list[Cookie] = []
     # Why the command's step does not hold.
     failure: Problem | None = None
+    # Whether the text that the step has not found is also in none of the page's own documents and scripts.
+    is_not_served: bool = False
     # Why the command did not end. `stuck` means that the page's script has long kept the tab busy.
     unfinished: Literal["", "late", "stuck", "crashed"] = ""
     # These two only answer `Finish`. The outline has a role and a name for each item, in the page's order.

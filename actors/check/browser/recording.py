@@ -9,9 +9,10 @@ from urllib.parse import urlsplit
 
 from playwright.async_api import Error, Request, Response, WebError, WebSocket
 
-from actors.check.browser.exchanges import is_refused_write
-from actors.check.browser.protocol import Block, Exchange, PageError
+from actors.check.browser.exchanges import is_lacking, is_refused_write
+from actors.check.browser.protocol import ABORTED, Block, Exchange, PageError
 from actors.check.browser.urls import is_local
+from actors.check.cuts import shortened
 
 Json = dict[str, Any]
 
@@ -102,9 +103,15 @@ class Recording:
         return time.time() if self.step or self.unanswered else self._called_at
 
     @property
+    def lacks_library(self) -> bool:
+        return any(exchange.kind == "script" and is_lacking(exchange) for exchange in self.exchanges)
+
+    @property
     def has_trouble(self) -> bool:
         """Whether something has happened that makes further waiting pointless."""
-        return any(error.how != "logged" for error, _ in self.errors.values()) or any(
+        has_thrown = any(error.how != "logged" for error, _ in self.errors.values())
+        # A page that throws for want of a library may still do what the steps ask.
+        return (has_thrown and not self.lacks_library) or any(
             ((exchange.status or 0) >= 500 and is_local(exchange.url)) or self._is_in_vain(exchange)
             for exchange in self.exchanges
         )
@@ -209,7 +216,7 @@ class Recording:
         entry = event["entry"]
         url, status, reason = entry.get("url", ""), _STATUS_IN_LOG.search(entry["text"]), ""
         if socket := _SOCKET_FAILED.match(entry["text"]):
-            url, reason = socket[1], socket[2][:200] or "net::ERR_FAILED"
+            url, reason = socket[1], shortened(socket[2], 200) or "net::ERR_FAILED"
             if not any(exchange.url == url for exchange in self.exchanges):
                 self.exchanges.append(Exchange(url, "GET", "socket", time.time(), self.step))
         if objection := _REJECTED.search(entry["text"]):
@@ -270,7 +277,7 @@ class Recording:
         ]
         is_own = is_local(location["url"]) or (not location["url"] and event.page and event.page.workers)
         if is_own and len(self._thrown_anywhere) < MAX_ERRORS:
-            thrown = PageError(message[:MAX_TEXT], "thrown", self.step)
+            thrown = PageError(shortened(message, MAX_TEXT), "thrown", self.step)
             self._thrown_anywhere.append((error.message[:MAX_TEXT], thrown, frames))
 
     def on_console(self, event: Json) -> None:
@@ -305,7 +312,7 @@ class Recording:
         self.documents[response.url] = response
         for exchange in self.exchanges:
             if exchange.status is None and exchange.time < page.time:
-                exchange.error = exchange.error or "net::ERR_ABORTED"
+                exchange.error = exchange.error or ABORTED
         earlier = [other for other in self.exchanges if other.step == self.step and other is not page]
         if self.is_opening and any(
             other.kind == "page" and other.url == page.url and other.status == 200 for other in earlier
@@ -353,7 +360,9 @@ def _formatted(values: list[str]) -> str:
 def _split_stack(text: str) -> tuple[str, list[Frame]]:
     message, *stack = text.split("\n    at ")
     found = filter(None, (_FRAME.search(line.partition("\n")[0]) for line in stack))
-    return message[:MAX_TEXT], [Frame(frame[1], int(frame[2]) - 1, int(frame[3]) - 1) for frame in found]
+    return shortened(message, MAX_TEXT), [
+        Frame(frame[1], int(frame[2]) - 1, int(frame[3]) - 1) for frame in found
+    ]
 
 
 def _frames_at(positions: list[Json]) -> list[Frame]:

@@ -7,6 +7,7 @@ from http import HTTPStatus
 from urllib.parse import urlsplit
 
 from actors.check.browser.urls import is_local, origin_of, route_of
+from actors.check.cuts import shortened
 from actors.fleet.views import Service
 from actors.net.urls import without_url_secrets
 
@@ -27,11 +28,18 @@ class Site:
         service = self._service_at(url)
         return service if service in self.foreign else None
 
+    def moved_service(self, url: str) -> Service | None:
+        """The service that has left the URL's port to some other program."""
+        if not is_local(url) or self._service_at(url):
+            return None
+        own = (self.service, *self.siblings)
+        return next((service for service in own if service.usual_port == _address(url)[1]), None)
+
     def shown(self, url: str) -> str:
         """The path, after the host if that is not the service's."""
         origin = origin_of(without_url_secrets(url))
         host = "" if origin == origin_of(self.service.url) else origin.partition("://")[2]
-        return (host + route_of(url))[:200]
+        return shortened(host + route_of(url), 200)
 
     def _service_at(self, url: str) -> Service | None:
         """Two worktrees may know the same port. It belongs to the one whose service runs."""
@@ -40,9 +48,9 @@ class Site:
         own, (host, port) = (self.service, *self.siblings), _address(url)
         running = (service for service in (*own, *self.foreign) if service.alive)
         for service in (self.service, *running, *own):
-            if port in (service.port, _address(service.url)[1]) or (host, port) == _address(
-                service.named_url
-            ):
+            # A service that does not run would take its usual port.
+            ports = service.port, _address(service.url)[1], not service.alive and service.usual_port
+            if port in ports or (host, port) == _address(service.named_url):
                 return service
         return None
 

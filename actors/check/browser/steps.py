@@ -7,6 +7,7 @@ from typing import Any
 
 from playwright.async_api import Error, Frame, Locator, Page
 
+from actors.check.cuts import shortened
 from actors.model.verdict import Step
 from actors.runtime.errors import Refusal
 
@@ -20,16 +21,26 @@ _FIELDS: tuple[Any, ...] = (
     *("textbox", "searchbox", "combobox", "listbox", "spinbutton", "slider", "checkbox", "radio", "switch"),
 )
 _GROUPS: tuple[Any, ...] = ("radiogroup", "group")
-# Of several matches, a person means the one in the open dialog, or in the form that is being filled in.
-# Links to one place are all the same. The result is -1 if it is still unclear which match is meant.
+# Of several matches, a person means the one in the open dialog, in the form that is being filled in, or in
+# the row whose text the last `see` has found. Links to one place are all the same.
+# The result is the index of that match. If it is still unclear which is meant, it is the text of each row.
 _CHOOSE = """(all) => {
+  const holdsOther = (node, element) => all.some((other) => other !== element && node.contains(other));
+  const rowOf = (element, row = element) =>
+    row.parentElement && !holdsOther(row.parentElement, element) ? rowOf(element, row.parentElement) : row;
+  const rows = new Map(all.slice(0, 200).map((element) => [element, rowOf(element)]));
+  const isBeside = (one, other) => one.parentNode === other.parentNode && one.tagName === other.tagName;
+  const isInList = (row) => [...rows.values()].some((other) => other !== row && isBeside(other, row));
+  const seen = window[Symbol.for("dsh-nursery-seen")] ?? [];
   let meant = all;
   for (const isNear of [
     (element) => element.closest("dialog[open], [role=dialog], [role=alertdialog], [role=menu]"),
     (element) => document.activeElement?.form?.contains(element),
+    (element) => seen.some((text) => rows.get(element)?.contains(text)) && isInList(rows.get(element)),
   ]) if (meant.some(isNear)) meant = meant.filter(isNear);
   const placeOf = (element) => element.closest("a[href]:not([href^='#'])")?.href ?? element;
-  return new Set(meant.map(placeOf)).size === 1 ? all.indexOf(meant[0]) : -1;
+  if (new Set(meant.map(placeOf)).size === 1) return all.indexOf(meant[0]);
+  return meant.slice(0, 3).map((element) => rows.get(element)?.innerText ?? "");
 }"""
 # This also marks the field, so that what a step types there is not taken for the page's answer.
 _KIND = """(element) => {
@@ -39,6 +50,7 @@ _KIND = """(element) => {
   return (isNative && !field.readOnly && field.type) || field.getAttribute("role") || field.localName;
 }"""
 # Whether one of the elements shows the text as whole words. A word also ends where its text node ends.
+# The page remembers those elements for `_CHOOSE`.
 _SHOWS = r"""(all, text) => {
   const isFilled = (node) => node && (node[Symbol.for("dsh-nursery-filled")] || isFilled(node.parentNode));
   const isSeen = (element) =>
@@ -54,7 +66,9 @@ _SHOWS = r"""(all, text) => {
   const words = text.trim().split(/\s+/).map((word) => [...word].map(escaped).join("\0*"));
   const inWord = "(?<=[a-z0-9])[a-z0-9]";
   const pattern = new RegExp(`(?!${inWord})${words.join("[\\s\0]+")}(?!${inWord})`, "iu");
-  return all.some((element) => pattern.test(texts(element)));
+  const showing = all.filter((element) => pattern.test(texts(element)));
+  window[Symbol.for("dsh-nursery-seen")] = showing;
+  return showing.length > 0;
 }"""
 # The lines of Playwright's log that say why an element cannot be used.
 _OBSTACLE = re.compile(
@@ -88,7 +102,7 @@ async def do_step(page: Page, step: Step, pause: Pause, timeout: float) -> None:
         if page.is_closed():  # A window may close itself when its button is clicked.
             return
         reasons = _OBSTACLE.findall(error.message) or [error.message.partition("\n")[0].partition(": ")[2]]
-        raise Refusal("step-impossible", reason=reasons[-1].removeprefix("Error: ")[:200]) from None
+        raise Refusal("step-impossible", reason=shortened(reasons[-1].removeprefix("Error: "), 200)) from None
 
 
 async def _fill(page: Page, field: Locator, target: str, value: str | bool, pause: Pause) -> None:
@@ -105,7 +119,7 @@ async def _fill(page: Page, field: Locator, target: str, value: str | bool, paus
         while not any(value in option for option in await field.evaluate(options)):
             if not await pause():
                 labels = [label for label, _ in await field.evaluate(options) if label != value]
-                raise Refusal("step-no-choice", target=target, choices=", ".join(labels)[:200])
+                raise Refusal("step-no-choice", target=target, choices=shortened(", ".join(labels), 200))
         await field.select_option(value)
     elif kind in (*_GROUPS, "fieldset"):
         await field.get_by_role("radio", name=_whole(value)).set_checked(True, force=True)
@@ -119,16 +133,14 @@ async def _fill(page: Page, field: Locator, target: str, value: str | bool, paus
 
 async def _find(page: Page, target: str, matches: Matches, pause: Pause) -> Locator:
     while True:
-        count = 0
         for found in _visible(page, target, matches):
             if (count := await _count(found)) == 1:
                 return found
             if count:
-                if (index := await found.evaluate_all(_CHOOSE)) >= 0:
-                    return found.nth(index)
-                break
-        if count:
-            raise Refusal("step-ambiguous", target=target, count=count)
+                if isinstance(chosen := await found.evaluate_all(_CHOOSE), int):
+                    return found.nth(chosen)
+                rows = [shortened(" ".join(row.split()), 60) for row in chosen]
+                raise Refusal("step-ambiguous", target=target, count=count, rows=" | ".join(rows))
         if not await pause():
             if matches is _fields:
                 raise Refusal("step-no-field", target=target)

@@ -46,6 +46,7 @@ class Tab:
     async def answer(self, command: Command) -> Seen | Storage:
         if isinstance(command, Leave):
             return await self.window.leave()
+        is_not_served = False
         failure, outline, screenshot = None, list[tuple[str, str]](), b""
         unfinished: Literal["", "late", "stuck", "crashed"] = ""
         await self.window.set_cookies(command.cookies)
@@ -72,9 +73,10 @@ class Tab:
                 async with asyncio.timeout(REPORT_TIMEOUT):
                     outline, screenshot = await self._picture(screenshot=False)
         with suppress(TimeoutError, Error):
-            await asyncio.wait_for(
-                self._details.look_up(), REPORT_TIMEOUT if unfinished else 2 * REPORT_TIMEOUT
-            )
+            async with asyncio.timeout(REPORT_TIMEOUT if unfinished else 2 * REPORT_TIMEOUT):
+                await self._details.look_up()
+                if failure and isinstance(command, Do) and (text := command.step.see or command.step.click):
+                    is_not_served = await self._details.is_not_served(text)
         cookies = await self.window.read_cookies()
         recording = self.window.recording
         return Seen(
@@ -85,6 +87,7 @@ class Tab:
             recording.dialogs,
             cookies,
             failure,
+            is_not_served,
             unfinished,
             outline,
             screenshot,

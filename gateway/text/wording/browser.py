@@ -29,6 +29,8 @@ SENTENCES = {
     "blocked/inline": "the page's Content-Security-Policy blocks inline code ({rule})",
     "page-other-worktree": "the page talks to {host}, which is {name} of another worktree ({dir}); "
     "point it at this worktree's service",
+    "page-old-port": "the page talks to {host}, the usual port of {name}, but {name} runs at {url}; "
+    "free that port and restart {name}",
     # A path that was not reached
     "redirect-foreign": "it redirects to another site, which was not checked",
     "path-left": "{path} redirects to another site, {place}, and was not seen itself",
@@ -66,7 +68,7 @@ SENTENCES = {
     "step-browser-off": "step {number} needs a browser, so no step was done; leave out `browser: false`",
     "steps-need-browser": "no step was done, because {setting} is off; only `request` steps need no browser",
     "step-late": "the time was up in step {number}",
-    "step-not-done": "step {number} could not be done there:\n> {detail}",
+    "step-not-done": "step {number} could not be done:\n> {detail}",
     "step-gets-4xx": "the server refused what step {number} sent; "
     "if that is expected, add a `see` step:\n> {detail}",
     "step-after-redirect": "the path has redirected; if an earlier check has logged in, pass `fresh: true`",
@@ -76,8 +78,9 @@ SENTENCES = {
     "step-not-gone": "the text is still there",
     "step-offers": "it has {offers}",
     "step-offers/none": "it has nothing of that kind",
-    "step-ambiguous": '"{target}" matches {count} elements; '
-    "name one with css=, as in `css=li:nth-child(2) button`",
+    "step-ambiguous": '"{target}" matches {count} elements; first `see` a text of the row that you mean, '
+    "or name one with css=; the first rows are: {rows}",
+    "step-not-served": "the HTML and the scripts that the server has sent do not have it either",
     "step-no-choice": '"{target}" has no such choice; it has {choices}',
     "step-needs-boolean": '"{target}" is a box; give true or false',
     "step-needs-text": '"{target}" is no box; give a text',
