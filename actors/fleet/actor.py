@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import assert_never, cast
 
+import trio
 from msgspec.structs import replace
 
 from actors.desktop.tailscale import Published, Route
@@ -89,7 +90,7 @@ async def fleet(
     async with background() as services:
         roster = Roster(registry, facilities, services)
         services.start_soon(facilities.requests.answer_concurrently, handle_for_service)
-        new = partial(_Fleet, roster, facilities, tailscale, peer_server)
+        new = partial(_Fleet, roster, facilities, tailscale, peer_server, services)
         if not hosted:  # Under DSH the restart coordinator does this: it knows who asked for the boot.
             await new().auto_start()
         await supervise(inbox, lambda: inbox.answer_concurrently(new().handle))
@@ -104,7 +105,10 @@ class _Fleet:
         facilities: Facilities,
         tailscale: Mailbox[Published],
         peer_server: Mailbox[PeerServerMessage],
+        jobs: trio.Nursery,
     ) -> None:
+        """`jobs` is for work that goes on after its request has been answered."""
+        self._jobs = jobs
         self.settings = facilities.settings
         self._wording = facilities.wording
         self._roster = roster
@@ -133,9 +137,9 @@ class _Fleet:
             case Register():
                 return await editing.register(self, message)
             case Dev():
-                from actors.fleet.dev import develop  # Imported late, because it is large.
+                from actors.fleet.setup import develop_with_steps  # Imported late, because it is large.
 
-                return await develop(self, message)
+                return await develop_with_steps(self, message, self._jobs)
             case Start(key, cwd=cwd):
                 row = (await self.read()).find(key, cwd)
                 service = await self.start(replace(message, key=row.id))
@@ -216,6 +220,9 @@ class _Fleet:
 
     async def start(self, request: Start) -> Service:
         return await self._starter.start(request)
+
+    async def logs(self, request: Logs) -> Service:
+        return await self._logs((await self.read()).find(request.key, request.cwd), request)
 
     async def stop(self, row: Row) -> Service:
         if stopped := await self._remote.stop(row.id):

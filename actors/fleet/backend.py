@@ -6,7 +6,7 @@ and asking nurseries. So `editing`, `stopping` and `dev` follow the same rules f
 
 from typing import Protocol
 
-from actors.fleet.messages import Start
+from actors.fleet.messages import Logs, Start
 from actors.fleet.views import Service
 from actors.model.problem import Problem, problem
 from actors.model.spec import Row
@@ -27,6 +27,8 @@ class ServiceBackend(Protocol):
 
     async def start(self, request: Start) -> Service:
         """The request's key must be an id."""
+
+    async def logs(self, request: Logs) -> Service: ...
 
     async def stop(self, row: Row) -> Service: ...
 

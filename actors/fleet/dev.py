@@ -2,7 +2,7 @@
 
 from actors.fleet.backend import ServiceBackend
 from actors.fleet.editing import sandbox_and_env_remarks
-from actors.fleet.launching import ProjectLaunch
+from actors.fleet.launching import ProjectLaunch, StepEffects
 from actors.fleet.messages import Dev
 from actors.fleet.reconciling import pick, reconcile, row_of
 from actors.fleet.views import Development, Listing
@@ -10,7 +10,6 @@ from actors.model.problem import problem
 from actors.project.finding import find_around
 from actors.project.found import Found
 from actors.registry.projects import project_of
-from actors.runtime.threads import in_thread
 
 
 def find(directory: str, cwd: str) -> tuple[str, Found]:
@@ -19,8 +18,9 @@ def find(directory: str, cwd: str) -> tuple[str, Found]:
     return find_around(place, project_of(place, cwd).directory, chosen=bool(directory))
 
 
-async def develop(backend: ServiceBackend, request: Dev) -> Development:
-    root, found = await in_thread(find, request.dir, request.cwd)
+async def develop(
+    backend: ServiceBackend, request: Dev, root: str, found: Found, steps: StepEffects | None = None
+) -> Development:
     snapshot, changes, notes = await reconcile(backend, root, found, request)
     rows = {change.service.name: row_of(change, snapshot) for change in changes}
     for change in changes:
@@ -33,7 +33,7 @@ async def develop(backend: ServiceBackend, request: Dev) -> Development:
         backend, request, root, snapshot, {rows[change.service.name].id: change for change in changes}
     )
     if request.start:
-        await launch.run(chosen)
+        await launch.run(chosen, steps or StepEffects())
     current = (await backend.read()).rows
     shown = [rows[service.name] for service in found.services]
     notes += (problem("removed-meanwhile", name=row.name) for row in shown if row.id not in current)

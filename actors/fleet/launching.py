@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import dataclass, field
 
 import trio
 from msgspec.structs import replace
@@ -42,6 +43,16 @@ def _changed_file(service: Service) -> str | None:
     return next(filter(service.predates, files), None)
 
 
+@dataclass
+class StepEffects:
+    """What the steps of setup mean for the services, by their names in the project's files."""
+
+    # The step that each service waits for in vain.
+    awaited: dict[str, str] = field(default_factory=dict)
+    # The services that must start again, because a step has changed what they run on.
+    outdated: set[str] = field(default_factory=set)
+
+
 class ProjectLaunch:
     """The starts of one `dev` call. One failure does not end the other starts."""
 
@@ -59,10 +70,17 @@ class ProjectLaunch:
         self._notes = {key: list[Problem]() for key in changes}
         self._replies: dict[str, Service] = {}
 
-    async def run(self, chosen: set[str]) -> None:
+    async def run(self, chosen: set[str], steps: StepEffects) -> None:
         rows = [self._snapshot.rows[key] for key in self._changes if key in chosen]
         services = {service.id: service for service in await self._backend.views(*rows)}
         blocked = await self._blocked([row for row in rows if not services[row.id].alive], services.values())
+        for row in rows:
+            name = self._changes[row.id].service.name
+            if name in steps.awaited and not services[row.id].alive:
+                self._notes[row.id].append(problem("awaits-step", name=steps.awaited[name]))
+                blocked.add(row.id)
+            elif name in steps.outdated:
+                services[row.id] = replace(services[row.id], outdated=True)
         start = Start("", self._request.wait, limit=self._request.sandbox, since=self._began)
         startable = []
         for row in rows:

@@ -16,6 +16,8 @@ from actors.sandbox.callers import Trigger
 from actors.service.messages import ServiceEvent, ToFleet
 
 DEFAULT_WAIT = 15.0
+# Enough for most installs, and less than an MCP client waits.
+DEFAULT_SETUP_WAIT = 45.0
 MAX_WAIT = 600
 
 
@@ -60,6 +62,9 @@ class Dev(Request[Development], frozen=True):
     session_id: str = ""
     # The caller's sandbox.
     sandbox: Policy | None = None
+    # First run the steps that a fresh clone lacks. If `patient`, `wait` begins only when they are done.
+    setup: bool = False
+    patient: bool = False
 
 
 class Start(Request[Service], frozen=True):

@@ -9,6 +9,7 @@ from actors.model.problem import Problem, problem
 from actors.model.spec import Row
 from actors.project.found import Found
 from actors.project.merging import Change, Situation, edited_keys, merge
+from actors.project.setup.steps import is_step
 from actors.registry.actor import Conflict, Delete, Put, PutAll
 from actors.registry.projects import project_of
 from actors.registry.snapshot import NoSuchService, Snapshot
@@ -27,7 +28,7 @@ async def reconcile(
         before = await backend.read()
         rows = tuple(before.rows_of(project))
         situation = await _situation(
-            backend, root, [row for row in rows if row.id not in before.faults], request
+            backend, root, [row for row in rows if row.id not in before.faults and not is_step(row)], request
         )
         changes, obsolete = await in_thread(merge, found.services, situation)
         for name in request.names:  # An unknown name is refused before anything is saved.

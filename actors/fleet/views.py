@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 from msgspec.structs import replace
@@ -119,6 +119,19 @@ class Service(Spec, frozen=True, kw_only=True, omit_defaults=True):
         )
 
 
+class SetupStep(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A step that is `held` is one that setup will not run. `id` is that of its row, once it has one."""
+
+    name: str
+    kind: str
+    cmd: str
+    state: Literal["needed", "running", "done", "failed", "held"]
+    reason: Problem | None = None
+    notes: tuple[Problem, ...] = ()
+    id: str = ""
+    log: tuple[str, ...] = ()
+
+
 class Listing(msgspec.Struct, frozen=True, omit_defaults=True):
     """`problem` says why the registry's file is unusable. `services` then has the last good rows."""
 
@@ -126,6 +139,7 @@ class Listing(msgspec.Struct, frozen=True, omit_defaults=True):
     problem: Problem | None = None
     notes: tuple[Problem, ...] = ()
     check: Verdict | None = None
+    steps: tuple[SetupStep, ...] = ()
 
 
 class Development(msgspec.Struct, frozen=True):
@@ -135,6 +149,10 @@ class Development(msgspec.Struct, frozen=True):
     listing: Listing
     chosen: tuple[str, ...]
     failed: tuple[str, ...] = ()
+
+    @property
+    def succeeded(self) -> bool:
+        return not (self.failed or any(step.state == "failed" for step in self.listing.steps))
 
 
 class Removal(msgspec.Struct, frozen=True):

@@ -76,8 +76,8 @@ def find_services(directory: Path) -> Found:
 
 def _declared(top: Folder) -> list[FoundService]:
     # In `dev --print > nursery.toml`, the shell has made the empty file before the search begins.
-    if top.has(nursery_toml.FILE) and top.read(nursery_toml.FILE):
-        return nursery_toml.read(top)
+    if top.has(nursery_toml.FILE) and top.read(nursery_toml.FILE) and (services := nursery_toml.read(top)):
+        return services
     services = launch_json.read(top) if top.has(launch_json.FILE) else []
     return services or _from_procfile(top, "Procfile.dev")
 

@@ -39,6 +39,7 @@ _REASONS = {
 
 
 def read(top: Folder) -> list[FoundService]:
+    """A file that has only the steps of `setup/declared.py` gives no services."""
     document, text = read_toml(top, FILE), read_text(top, FILE)
 
     def in_table(name: str) -> AbstractContextManager[None]:
@@ -47,9 +48,11 @@ def read(top: Folder) -> list[FoundService]:
             top, FILE, lambda key: line_of(text, header, _key_pattern(key)), f"services.{name}"
         )
 
-    tables = document.pop("services", None)
+    tables, steps = document.pop("services", None), document.pop("setup", None)
     for key in document:
         raise broken(top, FILE, line_of(text, _key_pattern(key)), problem("toml-unknown-table", key=key))
+    if steps and tables is None:
+        return []
     if not tables or not isinstance(tables, dict):
         raise broken(top, FILE, line_of(text, _key_pattern("services")), problem("toml-empty"))
     services: dict[str, FoundService] = {}

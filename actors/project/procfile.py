@@ -1,6 +1,7 @@
-"""Reading a Procfile as foreman does. As on Heroku, `release` is a task that runs before the rest."""
+"""Reading a Procfile as foreman does. In a Procfile.dev, `release` is a task that runs before the rest."""
 
 import re
+from contextlib import suppress
 from typing import Any
 
 from actors.model.problem import problem
@@ -17,6 +18,8 @@ _ENTRY = re.compile(r"([A-Za-z0-9_-]+):\s*(\S.*)")
 
 def read(top: Folder, file: str) -> list[FoundService]:
     commands = _commands(top, file)
+    if file == "Procfile":
+        commands.pop("release", None)
     services = []
     for name, cmd in commands.items():
         fields: dict[str, Any] = {
@@ -51,6 +54,13 @@ def note_left_out(top: Folder, services: list[FoundService]) -> None:
         elif name not in ("web", "release") and run.main().argv[0] not in programs:
             call = tool_call("register", top, name=name, cmd=in_venv(top, cmd), ready="start")
             top.survey.note(problem("procfile-entry-left-out", name=name, call=call))
+
+
+def release(top: Folder) -> str | None:
+    """A plain Procfile is written for production, so its `release` is a step of setup and not a service."""
+    with suppress(Refusal):  # The search for services reports a broken file.
+        return _commands(top, "Procfile").get("release") if top.has("Procfile") else None
+    return None
 
 
 def _gets_a_port(run: Run, commands: dict[str, str]) -> bool:

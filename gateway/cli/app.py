@@ -48,8 +48,12 @@ def dev(
     directory: Annotated[
         str, typer.Option("--dir", metavar="DIR", help="The project. Default: the current one.")
     ] = "",
+    setup: Annotated[
+        bool, typer.Option("--setup", help="First install, copy dotenv files, make a database and migrate.")
+    ] = False,
     only_print: Annotated[
-        bool, typer.Option("--print", help="Only print the services, as a nursery.toml.")
+        bool,
+        typer.Option("--print", help="Only print the services, as a nursery.toml, and the missing steps."),
     ] = False,
 ) -> None:
     """Find this project's services and run them all, until Ctrl-C."""
@@ -58,7 +62,7 @@ def dev(
 
     if only_print:
         raise typer.Exit(reporting(lambda: print_found(directory, names or [])))
-    raise typer.Exit(run_nursery(partial(run_project, directory, names or []), "a terminal"))
+    raise typer.Exit(run_nursery(partial(run_project, directory, names or [], setup), "a terminal"))
 
 
 @app.command(rich_help_panel=HOSTS)

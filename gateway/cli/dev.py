@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import cycle
 
@@ -10,12 +10,13 @@ import trio
 from msgspec.structs import replace
 
 from actors.fleet.client import FleetClient
-from actors.fleet.dev import find
-from actors.fleet.messages import Dev, Logs
+from actors.fleet.messages import Dev, ListServices, Logs
+from actors.fleet.setup import preview
 from actors.fleet.views import Development, Service
 from actors.project.finding import NothingFound
 from actors.project.found import SeveralFound
 from actors.project.nursery_toml import as_toml
+from actors.project.setup.steps import STEP_ORIGIN
 from actors.registry.rows import absolute
 from actors.registry.snapshot import NoSuchService
 from actors.root import Root
@@ -23,10 +24,12 @@ from actors.runtime.clock import epoch_ms
 from actors.runtime.errors import Refusal
 from actors.runtime.mailbox import LONG_TIMEOUT
 from actors.runtime.supervision import background
+from actors.settings import Settings
 from gateway.cli.output import BOLD, RED, YELLOW, Exit, complain, inert, paint, working_directory
 from gateway.cli.table import table, width_of
 from gateway.cli.up import EXIT_DELAY, describe_others, is_ours, panel_url, running_here, say, write
 from gateway.text.problems import refusal_saying, text_of
+from gateway.text.services import describe_steps
 
 # Cyan, magenta, yellow, blue and green. Red is for errors.
 _COLOURS = ("36", "35", "33", "34", "32")
@@ -37,17 +40,21 @@ def print_found(directory: str, names: list[str]) -> None:
     if names:
         raise refusal_saying("--print shows the whole project, and takes no names")
     request = _dev_request(directory, names)
-    root, found = find(request.dir, request.cwd)
+    root, found, steps = preview(request, Settings.from_environment())
+    # The steps are comments, so that a file made from this output goes on getting the found ones.
+    missing = "".join(f"# {inert(line)}\n" for line in describe_steps(steps))
     # TOML is UTF-8, whatever the locale or the code page.
-    sys.stdout.buffer.write(f"# For {inert(root)}\n\n{as_toml(found, root)}".encode(errors="replace"))
+    sys.stdout.buffer.write(
+        f"# For {inert(root)}\n{missing}\n{as_toml(found, root)}".encode(errors="replace")
+    )
     sys.stdout.flush()
     for note in found.notes:
         complain(text_of(note))
 
 
-async def run_project(directory: str, names: list[str], root: Root) -> int:
+async def run_project(directory: str, names: list[str], setup: bool, root: Root) -> int:
     """Returns when none of the requested services runs in this nursery: with 1 if a service has failed."""
-    request = _dev_request(directory, names)
+    request = replace(_dev_request(directory, names), setup=setup, patient=True)
     try:
         plan = await root.fleet.ask(replace(request, start=False), within=LONG_TIMEOUT)
     except NoSuchService as unknown:
@@ -62,19 +69,26 @@ async def run_project(directory: str, names: list[str], root: Root) -> int:
         advice = "In a terminal: dsh-nursery dev --dir DIR, or up --cmd 'COMMAND'"
         complain(f"{text_of(unclear.problem)}\n{advice}")
         return Exit.FAILED
-    view = _ProjectView(root, [service for service in plan.listing.services if service.id in plan.chosen])
+    chosen = [service for service in plan.listing.services if service.id in plan.chosen]
+    view = _ProjectView(root, chosen, [step.name for step in plan.listing.steps if setup])
     events = root.subscribe()
     events.logs_of = plan.chosen
+
+    async def catch_up() -> None:
+        if setup and not view.summarised:  # A step or a database gets its row only when its turn comes.
+            view.add_steps((await root.fleet.ask(ListServices(plan.root))).services)
+            events.logs_of = tuple(view.services)
+        await view.catch_up()
 
     async def follow() -> None:
         while True:
             await events.wait()
-            await view.catch_up()
+            await catch_up()
 
     async with background() as tasks:
         tasks.start_soon(follow)
         started = await root.fleet.ask(request, within=LONG_TIMEOUT)
-        await view.catch_up()
+        await catch_up()
         await view.summarise(started, plan)
         explained = False
         while view.runs_here() or (others := await _started_by_others(root)):
@@ -86,7 +100,7 @@ async def run_project(directory: str, names: list[str], root: Root) -> int:
             await trio.sleep(EXIT_DELAY)
         await view.close()
     crashed = any(service.error and service.exit_code != 0 for service in view.services.values())
-    return Exit.FAILED if started.failed or crashed else Exit.OK
+    return Exit.FAILED if not started.succeeded or crashed else Exit.OK
 
 
 async def _started_by_others(root: Root) -> list[Service]:
@@ -108,15 +122,23 @@ def _awaits_a_request(service: Service) -> bool:
 
 
 class _ProjectView:
-    def __init__(self, root: Root, services: list[Service]) -> None:
+    def __init__(self, root: Root, services: list[Service], steps: list[str]) -> None:
         self.services = {service.id: service for service in services}
         self._root = root
+        self._steps = steps
         self._names = {service.id: service.name for service in services}
-        self._log = MergedLog(list(self._names.values()), terminal=sys.stdout.isatty())
+        self._log = MergedLog([*self._names.values(), *steps], terminal=sys.stdout.isatty())
         self._began = epoch_ms()
-        self._summarised = False
+        self.summarised = False
         self._ran_here: set[str] = set()
         self._updated = trio.Condition()
+
+    def add_steps(self, services: Iterable[Service]) -> None:
+        for service in services:
+            if service.id not in self._names and (
+                service.found_by == STEP_ORIGIN or service.name in self._steps
+            ):
+                self.services[service.id], self._names[service.id] = service, service.name
 
     async def catch_up(self) -> None:
         async with self._updated:
@@ -133,13 +155,15 @@ class _ProjectView:
 
     async def summarise(self, started: Development, plan: Development) -> None:
         async with self._updated:
-            self._summarised = True
+            self.summarised = True
             shown = [service for service in started.listing.services if service.id in self._names]
             hidden_columns = ["UP", "MEMORY", "DIRECTORY"]
             if all(is_ours(service) for service in shown if service.owner):
                 hidden_columns.append("OWNER")
             files = ", ".join(dict.fromkeys(service.found_by for service in shown))
-            lines = ["", inert(f"From {files} in {started.root}")]
+            # The steps' output has been shown already.
+            steps = describe_steps([replace(step, log=()) for step in started.listing.steps])
+            lines = ["", *map(inert, steps), inert(f"From {files} in {started.root}")]
             lines += table(shown, hidden_columns)
             notes = dict.fromkeys(map(text_of, (*plan.listing.notes, *started.listing.notes)))
             lines += (f"Note: {inert(note)}" for note in notes)
@@ -175,7 +199,7 @@ class _ProjectView:
             text, style = (text_of(now.error), RED) if now.error else (state, BOLD)
             output.append(self._log.remark(name, text, style))
         elif (
-            self._summarised
+            self.summarised
             and now.status == "running"
             and (before.status, before.url) != (now.status, now.url)
         ):
@@ -190,11 +214,8 @@ class MergedLog:
     """
 
     def __init__(self, names: Sequence[str], *, terminal: bool) -> None:
-        widest = max(width_of(inert(name)) for name in names)
-        self._prefixes = {
-            name: paint(f"{inert(name)}{' ' * (widest - width_of(inert(name)))} | ", colour)
-            for name, colour in zip(names, cycle(_COLOURS))
-        }
+        self._widest = max(width_of(inert(name)) for name in names)
+        self._colours = dict(zip(names, cycle(_COLOURS)))
         self._terminal = terminal
         # The part of each service's unfinished line that is on screen, and the service whose line is open.
         self._shown: dict[str, str] = {}
@@ -211,7 +232,7 @@ class MergedLog:
         else:
             output = (
                 (_CLEAR_LINE if self._open == name and self._terminal else self.close())
-                + self._prefixes[name]
+                + self._prefix(name)
                 + text
             )
         self._open = None if finished else name
@@ -219,7 +240,11 @@ class MergedLog:
         return f"{output}\n" if finished else output
 
     def remark(self, name: str, text: str, style: str = BOLD) -> str:
-        return f"{self.close()}{self._prefixes[name]}{paint(inert(text), style)}\n"
+        return f"{self.close()}{self._prefix(name)}{paint(inert(text), style)}\n"
+
+    def _prefix(self, name: str) -> str:
+        padding = " " * (self._widest - width_of(inert(name)))
+        return paint(f"{inert(name)}{padding} | ", self._colours.get(name, _COLOURS[0]))
 
     def close(self) -> str:
         was_open, self._open = self._open, None

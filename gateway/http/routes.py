@@ -24,6 +24,7 @@ from actors.runtime import mailbox
 from actors.runtime.errors import Refusal
 from actors.runtime.mailbox import LONG_TIMEOUT
 from actors.sandbox.callers import LIMITED_TOKEN_MAY, Trigger, panel_policy, policy_for_panel_edit
+from actors.settings import Settings
 from gateway.http.events import EventStream
 from gateway.http.replies import encoded, explained, failure, json_response, plain
 from gateway.text.problems import refusal_saying
@@ -52,6 +53,10 @@ class _Options(msgspec.Struct):
     id: str = ""
     start: bool | None = None
     distinct: bool = False
+
+
+class _Dev(msgspec.Struct):
+    setup: bool = False
 
 
 class _Selection(msgspec.Struct):
@@ -163,17 +168,21 @@ class Api:
         return await self._ask(messages.Down("" if ids else _directory(request), ids=ids))
 
     async def _find(self, request: Request) -> object:
-        return await trio.to_thread.run_sync(_proposals, _directory(request), abandon_on_cancel=True)
+        return await trio.to_thread.run_sync(
+            _proposals, _directory(request), self._root.settings, abandon_on_cancel=True
+        )
 
     async def _dev(self, request: Request) -> object:
         directory, root = _directory(request), self._root
-        policy = await panel_policy(directory, root.host, root.settings)
-        done = await self._ask(messages.Dev(directory, wait=START_WAIT, sandbox=policy))
+        policy, setup = await panel_policy(directory, root.host, root.settings), _body(request, _Dev).setup
+        done = await self._ask(messages.Dev(directory, wait=START_WAIT, sandbox=policy, setup=setup))
         failures = {}
+        # While setup goes on, the services are stopped without having failed.
+        setup_goes_on = setup and any(step.state in ("needed", "running") for step in done.listing.steps)
         for service in done.listing.services:
             # A service that was left stopped on purpose has no error, and its notes say why.
             causes = (service.error,) if service.error else service.notes
-            if causes and (service.name in done.failed or service.status == "stopped"):
+            if causes and not setup_goes_on and (service.name in done.failed or service.status == "stopped"):
                 failures[service.id] = explained(causes[0].with_hints(*causes[1:]))
         return plain(done.listing) | {"failures": failures}
 
@@ -238,20 +247,19 @@ class Api:
         return await self._root.restart.ask(Cancel(), within=LONG_TIMEOUT)
 
 
-def _proposals(directory: str) -> object:
+def _proposals(directory: str, settings: Settings) -> object:
     """What `dev` would register, in the form that `create` takes. This blocks."""
     # Imported here to keep the knowledge of frameworks out of a nursery that only shows its panel.
-    from actors.fleet.dev import find
+    from actors.fleet.setup import preview
     from actors.project.merging import origin_of
 
     if not os.path.exists(directory):
         raise Refusal("dir-missing", dir=directory)
-    root, found = find(directory, "")
+    root, found, steps = preview(messages.Dev(directory), settings)
     services = [
-        plain(origin_of(service, root).fields) | {"foundBy": service.origin, "install": service.install}
-        for service in found.services
+        plain(origin_of(service, root).fields) | {"foundBy": service.origin} for service in found.services
     ]
-    return {"root": root, "services": services, "notes": found.notes}
+    return {"root": root, "services": services, "steps": steps, "notes": found.notes}
 
 
 def _patch(request: Request) -> Patch:

@@ -4,7 +4,7 @@
 import { button, h, icon, notice, set, show } from "./dom.js";
 import { difference, patched, serviceFields } from "./fields.js";
 import { hasFailed, isAlive, isConfined } from "./service.js";
-import { causeOf, describeFailure, joined, withTilde } from "./text.js";
+import { causeOf, describeFailure, withTilde } from "./text.js";
 
 // The key of the form's failure in `actions.failures`. No service has an empty id.
 const FAILURE_KEY = "";
@@ -160,7 +160,7 @@ export function serviceForm({ t, store, actions, openSession }) {
     const dir = fields.value("dir");
     proposals.clear();
     const answer = await attempt("find", () => store.ask("find", { dir }));
-    if (answer) proposals.offer(dir, answer.services, { mayAddAll: !edited });
+    if (answer) proposals.offer(dir, answer, { mayAddAll: !edited });
   }
 
   /** Changes only the fields that the project's files set. Returns whether the form could be filled in. */
@@ -178,13 +178,14 @@ export function serviceForm({ t, store, actions, openSession }) {
     return true;
   }
 
-  async function addAll(dir) {
-    const answer = await attempt("create", () => store.act("dev", { dir }));
+  async function addAll(dir, { setup = false } = {}) {
+    const answer = await attempt("create", () => store.act("dev", { dir, setup }));
     if (!answer) return;
     actions.startsFailed(answer.failures);
     for (const { id } of answer.services) actions.touched.add(id);
     const [failed] = Object.keys(answer.failures);
-    showCard(failed ?? answer.services[0].id, { withLog: Boolean(failed) });
+    const step = answer.steps?.find(({ id, state }) => id && state !== "done")?.id;
+    showCard(step ?? failed ?? answer.services[0].id, { withLog: Boolean(step ?? failed) });
   }
 
   function showCard(id, { withLog }) {
@@ -232,21 +233,27 @@ function proposalList(t, form) {
   const list = h("div.found");
   const addAll = button(".outline", {}, () => form.addAll(searchedDir));
   const source = h("p.hint", { role: "status" });
-  const element = h("div.proposals", {}, findButton, list, addAll, source);
+  const stepList = h("ol");
+  const setUp = button(".outline", {}, () => form.addAll(searchedDir, { setup: true }), t("setup.start"));
+  const setup = h("div.steps", {}, h("p.hint", {}, t("setup.missing")), stepList, setUp);
+  const element = h("div.proposals", {}, findButton, list, addAll, source, setup);
 
-  function offer(dir, services, { mayAddAll }) {
+  function offer(dir, { services = [], steps = [] }, { mayAddAll }) {
     searchedDir = dir;
     const listed = services.length > 1 ? services : [];
     list.replaceChildren(...listed.map(choiceButton));
     set(list, { hidden: listed.length === 0 });
     show(addAll, mayAddAll && listed.length > 0 ? t("find.all", { n: listed.length }) : "");
-    show(source, describeInstall(listed));
+    show(source, "");
+    stepList.replaceChildren(...steps.map(stepItem));
+    set(setup, { hidden: steps.length === 0 });
+    set(setUp, { hidden: !mayAddAll || steps.every(({ state }) => state === "held") });
     if (services.length === 1) choose(services[0]);
   }
 
-  function describeInstall(services) {
-    const commands = new Set(services.flatMap(({ install }) => install ?? []));
-    return commands.size > 0 ? t("find.install", { install: [...commands].join("; ") }) : "";
+  function stepItem({ kind, name, cmd, state, reason }) {
+    const held = state === "held" ? [h("p.hint", { title: reason }, t("setup.held"))] : [];
+    return h("li", {}, h("strong", {}, t(`setup.${kind}`, { name })), " ", h("code", {}, cmd), ...held);
   }
 
   function choiceButton(service) {
@@ -256,8 +263,8 @@ function proposalList(t, form) {
 
   async function choose(service) {
     if (!(await form.fill(service))) return;
-    show(source, joined(t("find.from", { file: service.foundBy }), describeInstall([service])));
+    show(source, t("find.from", { file: service.foundBy }));
   }
 
-  return { element, findButton, offer, clear: () => offer(undefined, [], {}) };
+  return { element, findButton, offer, clear: () => offer(undefined, {}, {}) };
 }

@@ -165,7 +165,10 @@ function project(context, directory) {
 
   function update([, services]) {
     const idsOf = (test) => services.filter(test).map(({ id }) => id);
-    startable = idsOf((service) => !isAlive(service) && service.phase !== "done");
+    // A step of setup, such as an install, is not a part of a start.
+    startable = idsOf(
+      (service) => !isAlive(service) && service.phase !== "done" && service.foundBy !== "setup",
+    );
     stoppable = idsOf((service) => service.status !== "stopped");
     const waiting = Boolean(store.outage) || services.some(({ id }) => actions.busy.has(id));
 

@@ -151,7 +151,15 @@ export default {
   find: "Fill in from the project’s files",
   "find.all": "Add and start all {n}",
   "find.from": "From {file}",
-  "find.install": "Dependencies are missing. Run this first: {install}",
+  "setup.missing": "This project is not set up yet. It needs:",
+  "setup.start": "Set up and start",
+  "setup.install": "Dependencies",
+  "setup.dotenv": "Dotenv files",
+  "setup.database": "A database",
+  "setup.generate": "Generated code",
+  "setup.migrate": "Migrations",
+  "setup.declared": "{name}",
+  "setup.held": "Not run for you, because it may change a database that setup did not make.",
   "form.spawned": "Command",
   "form.static": "Static site",
   "form.optional": "Optional",
@@ -226,7 +234,8 @@ export default {
   "cause.nothing-found": "Nothing to start was found in {dir}. Enter the command yourself.",
   "cause.several-found":
     "Several things fit: {names}. Enter the directory or the command of the service you want.",
-  "cause.dependencies-missing": "Its dependencies are missing. Install them, then start it.",
+  "cause.dependencies-missing":
+    "Its dependencies are missing. Install them, or use “Set up and start” in “Add service”.",
   "cause.no-such-service": "This service has been removed.",
   "cause.no-free-port":
     "All ports from {low} to {high} are in use. Remove a service, or widen DSH_NURSERY_PORTS.",

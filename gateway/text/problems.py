@@ -20,6 +20,7 @@ from gateway.text.wording import (
     sandbox,
     service,
     settling,
+    setup,
     stacks,
 )
 
@@ -34,6 +35,7 @@ SENTENCES = {
     **databases.SENTENCES,
     **browser.SENTENCES,
     **settling.SENTENCES,
+    **setup.SENTENCES,
     **service.SENTENCES,
     **net.SENTENCES,
     **restart.SENTENCES,

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator, Sequence
 
-from actors.fleet.views import DONE, Development, Listing, Service
+from actors.fleet.views import DONE, Development, Listing, Service, SetupStep
 from actors.model.spec import Row
 from actors.registry.projects import project_of, projects_of
 from gateway.text.problems import text_of
@@ -28,7 +28,10 @@ def describe_briefly(listing: Listing) -> str:
 def describe_development(development: Development) -> str:
     services = development.listing.services
     files = dict.fromkeys(service.found_by for service in services)
-    lines = [f"{', '.join(development.failed)} did not start"] if development.failed else []
+    steps = development.listing.steps
+    lines = [f"{step.name} failed" for step in steps if step.state == "failed"]
+    lines += [f"{', '.join(development.failed)} did not start"] if development.failed else []
+    lines += describe_steps(steps)
     lines.append(f"found in {development.root}, from {', '.join(files)}:")
     for service in services:
         # If a note says why a service is not started, its URL would only mislead.
@@ -39,6 +42,19 @@ def describe_development(development: Development) -> str:
         if service.log:
             lines.append(_describe_log(service, service.log))
     return _framed(development.listing, lines)
+
+
+def describe_steps(steps: Sequence[SetupStep]) -> Iterator[str]:
+    if steps:
+        yield "setup:"
+    for step in steps:
+        state = "not run" if step.state == "held" else step.state
+        yield f"{'✓' if step.state == 'done' else '○'} {step.name}  {state}  {step.cmd[:MAX_COMMAND]}"
+        if step.reason:
+            yield f"  {'error' if step.state == 'failed' else 'why'}: {text_of(step.reason)}"
+        yield from (f"  note: {text_of(note)}" for note in step.notes)
+        if step.log:
+            yield "  log:\n" + "\n".join(step.log)[-MAX_LOG_CHARACTERS:]
 
 
 def describe_projects(listing: Listing, cwd: str) -> str:

@@ -162,14 +162,15 @@ def _one(service: Service) -> Result:
     return Result(listing, describe_listing(listing))
 
 
-@_action("dev", "find and start the project's services (or id)", "id", "start", "wait")
+@_action("dev", "start the project's services (or id)", "id", "start", "wait", "setup")
 async def _dev(call: _Call) -> Result:
     args, session = call.args, call.session
     sandbox = policy_to_store(session.sandbox, hosted=call.root.hosted)
     directory = call.directory if args.dir or not session.cwd else ""
     names, session_id = (args.id,) if args.id else (), args.session_id or session.id
-    result = await call.ask(Dev(directory, session.cwd, names, args.start, args.timeout, session_id, sandbox))
-    if result.failed:
+    request = Dev(directory, session.cwd, names, args.start, args.timeout, session_id, sandbox, args.setup)
+    result = await call.ask(request)
+    if not result.succeeded:
         raise refusal_saying(describe_development(result))
     return Result(result.listing, describe_development(result))
 
@@ -198,7 +199,7 @@ async def _check(call: _Call) -> Result:
     return Result(listing, describe_verdict(listing), image=image)
 
 
-@_action("list", "show all services")
+@_action("list", "show services")
 async def _list(call: _Call) -> Result:
     if not call.args.dir:
         listing = await call.ask(ListServices())
@@ -212,7 +213,7 @@ async def _list(call: _Call) -> Result:
 
 @_action(
     "register",
-    "add and start a service, or change fields of id",
+    "add and start a service, or edit id",
     *("id", "start", "wait", *FIELD_KEYS),
 )
 async def _register(call: _Call) -> Result:

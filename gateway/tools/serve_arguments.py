@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta
 
-from actors.fleet.messages import DEFAULT_WAIT, MAX_WAIT
+from actors.fleet.messages import DEFAULT_SETUP_WAIT, DEFAULT_WAIT, MAX_WAIT
 from actors.model import spec
 from actors.runtime.errors import Refusal
 from actors.service.logs.buffer import MAX_ASKED
@@ -32,7 +32,8 @@ _WithFields: Any = spec.optional_fields("_WithFields", spec.CALL_FIELDS, _Target
 class Arguments(_WithFields, frozen=True, kw_only=True, forbid_unknown_fields=True):  # type: ignore[call-arg, misc]
     """The action, its target, the fields of a service, and then these."""
 
-    start: Annotated[bool, Meta(description="Start it now (default)")] = True
+    start: Annotated[bool, Meta(description="Start now (default)")] = True
+    setup: Annotated[bool, Meta(description="dev: install, add .env, database, migrate")] = False
     wait: Annotated[
         Annotated[float, Meta(ge=0, le=MAX_WAIT)] | None,
         Meta(description="Seconds (15). logs: for a new line"),
@@ -49,7 +50,8 @@ class Arguments(_WithFields, frozen=True, kw_only=True, forbid_unknown_fields=Tr
 
     @property
     def timeout(self) -> float:
-        return DEFAULT_WAIT if self.wait is None else self.wait
+        default = DEFAULT_SETUP_WAIT if self.setup else DEFAULT_WAIT
+        return default if self.wait is None else self.wait
 
     def given(self, *, blanks_too: bool = True) -> set[str]:
         """The keys of the arguments that do not have their default."""
@@ -74,6 +76,7 @@ _SHAPES = {
     "steps": 'write a list of objects, as in [{"fill": {"Title": "Tea"}}, {"click": "Save"}, {"see": "Tea"}]',
     "viewport": "write it as in 390x844",
     "screenshot": "write true",
+    "setup": "write true; steps of your own go into nursery.toml",
     "env`": 'write an object, as in {"DEBUG": "1"}',
 }
 _ACTION_SYNONYMS = {
@@ -81,6 +84,7 @@ _ACTION_SYNONYMS = {
     **dict.fromkeys(("status", "ps", "ls"), "list"),
     **dict.fromkeys(("delete", "unregister"), "remove"),
     "up": "dev",
+    **dict.fromkeys(("setup", "install", "migrate"), "dev with setup: true"),
     "kill": "stop",
     "log": "logs",
 }

@@ -289,7 +289,7 @@ def test_a_failed_try_by_hand_is_corrected_and_another_job_is_left_alone(world, 
 
 def test_missing_dependencies_get_the_command_and_nothing_is_run(world, client):
     package(world.project, "touch ran; vite", devDependencies={"vite": "*"}, packageManager="pnpm@10.0.0")
-    assert f"run in {world.project}: pnpm install" in client.refusal("dev")
+    assert "install-node  needed  pnpm install" in client.refusal("dev")
     assert not (world.project / "ran").exists()
 
 

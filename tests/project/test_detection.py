@@ -104,16 +104,11 @@ def test_missing_dependencies_get_the_install_command(shop, files, install):
 
 
 @pytest.mark.parametrize(
-    ("file", "python", "install"),
-    [
-        ("poetry.lock", "poetry run python", "poetry install"),
-        ("requirements.txt", "python3", "-m venv .venv"),
-    ],
+    ("file", "python"), [("poetry.lock", "poetry run python"), ("requirements.txt", "python3")]
 )
-def test_an_environment_that_cannot_be_seen_is_given_its_chance(shop, file, python, install):
+def test_an_environment_that_cannot_be_seen_is_given_its_chance(shop, file, python):
     service = shop.write({"manage.py": DJANGO, file: ""}).only()
     assert (service.cmd, service.install) == (f"{python} manage.py runserver $PORT", None)
-    assert install in shop.notes()
 
 
 def test_outside_git_no_environment_is_taken_from_the_folders_above(shop):

@@ -158,13 +158,13 @@ def test_launch_json_is_read_as_claude_code_documents_it(shop):
 
 def test_in_a_procfile_web_is_waited_for_and_release_comes_first(shop):
     procfile = "web: env A=b bin/rails server -p 3000\nvite:bin/vite dev\nrelease: python migrate.py\nstray"
-    shop.write({"Procfile": procfile, ".env": "", ".venv/pyvenv.cfg": "", ".venv/bin/python": ""})
+    shop.write({"Procfile.dev": procfile, ".env": "", ".venv/pyvenv.cfg": "", ".venv/bin/python": ""})
     assert {name: (it.cmd, it.ready, it.after, it.env_file) for name, it in shop.services().items()} == {
         "web": ("env A=b bin/rails server -p $PORT", "port", ("release",), ".env"),
         "vite": ("bin/vite dev", "start", ("release",), ".env"),
         "release": (".venv/bin/python migrate.py", "exit", (), ".env"),
     }
-    assert "Procfile, line 4" in shop.notes()
+    assert "Procfile.dev, line 4" in shop.notes()
 
 
 @pytest.mark.parametrize(

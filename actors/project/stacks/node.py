@@ -3,6 +3,7 @@
 from actors.model.problem import problem
 from actors.project.frameworks import CONTENT, SCRIPT, WEB, Framework, Reload
 from actors.project.packages import MANIFEST
+from actors.project.stacks.node_setup import install, migrations
 from actors.project.stacks.stack import Stack
 
 _STRICT = ("--strictPort",)
@@ -173,4 +174,6 @@ _FRAMEWORKS = (
     ),
 )
 
-STACK = Stack(name="Node.js", manifests=(MANIFEST,), frameworks=_FRAMEWORKS)
+STACK = Stack(
+    name="Node.js", manifests=(MANIFEST,), frameworks=_FRAMEWORKS, install=install, migrations=migrations
+)

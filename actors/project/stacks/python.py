@@ -24,6 +24,7 @@ from actors.project.stacks.python_scripts import (
     server_in,
     started_by,
 )
+from actors.project.stacks.python_setup import install, migrations
 from actors.project.stacks.python_workers import workers_of
 from actors.project.stacks.stack import App, Stack, only_one
 from actors.project.stacks.venvs import MANIFESTS, installed_program, python_for
@@ -304,4 +305,11 @@ def _module_of(file: str, root: str) -> str:
     return file.removesuffix(".py").removesuffix("/__init__").removeprefix(f"{root}/").replace("/", ".")
 
 
-STACK = Stack(name="Python", manifests=(*MANIFESTS, "manage.py"), frameworks=_FRAMEWORKS, find=_find)
+STACK = Stack(
+    name="Python",
+    manifests=(*MANIFESTS, "manage.py"),
+    frameworks=_FRAMEWORKS,
+    find=_find,
+    install=install,
+    migrations=migrations,
+)

@@ -32,15 +32,32 @@ def _find(folder: Folder) -> list[App]:
     cmd = "ruby bin/rails server" if shell.WINDOWS else "bin/rails server"
     install = _install(folder)
     port = port_in(folder.head("config/puma.rb"), r"(?m)^port\b.{0,40}?(\d{4,5})")
-    app = App(folder, cmd, "bin/rails", own_port=port, install=install.typed if install else None)
+    app = App(
+        folder, cmd, "bin/rails", own_port=port, install=install.typed if install.state == "missing" else None
+    )
     if not re.search(r"""(?m)^gem ["']sidekiq["']""", folder.head("Gemfile")):
         return [app]
     offer = problem("queue-worker", kind="Sidekiq")
     return [app, App(folder, "bundle exec sidekiq", "Gemfile", "worker", "start", offer=offer)]
 
 
-def _install(folder: Folder) -> Step | None:
-    return None if folder.has("Gemfile.lock") else Step(folder, "bundle install")
+def _install(folder: Folder) -> Step:
+    if not folder.has("Gemfile.lock"):
+        return Step(folder, "bundle install")
+    # Gems are usually installed outside the project, where no file shows them.
+    return Step(folder, "bundle install", ("Gemfile.lock",), "unknown", env={"BUNDLE_FROZEN": "true"})
 
 
-STACK = Stack(name="Rails", manifests=("Gemfile",), frameworks=_FRAMEWORKS, find=_find, install=_install)
+def _migrations(folder: Folder) -> list[Step]:
+    has_tables = folder.has("bin/rails") and folder.has("config/database.yml") and folder.has("db/migrate")
+    return [Step(folder, "bin/rails db:migrate", ("db/migrate",))] if has_tables else []
+
+
+STACK = Stack(
+    name="Rails",
+    manifests=("Gemfile",),
+    frameworks=_FRAMEWORKS,
+    find=_find,
+    install=_install,
+    migrations=_migrations,
+)

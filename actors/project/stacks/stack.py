@@ -4,12 +4,16 @@ A stack reads files and returns plain data. It runs nothing, and follows no comm
 """
 
 from collections.abc import Callable, Sequence
+from typing import Literal
 
 import msgspec
 
 from actors.model.problem import Problem
 from actors.project.folder import Folder
 from actors.project.frameworks import Framework
+
+# What the files show of a step's result. `dev` lists a `doubtful` step, but keeps silent on an `unknown` one.
+State = Literal["missing", "doubtful", "unknown", "present"]
 
 
 class App(msgspec.Struct, frozen=True):
@@ -53,10 +57,21 @@ def only_one(things: Problem, apps: dict[str, App]) -> list[App]:
 
 
 class Step(msgspec.Struct, frozen=True):
-    """A command that sets a project up."""
+    """A command that sets a project up. Its paths are relative to `folder`."""
 
     folder: Folder
     cmd: str
+    # The files and folders whose change makes the step needed again.
+    inputs: tuple[str, ...] = ()
+    state: State = "missing"
+    # A file that the command writes at each run. Its age tells whether somebody has run the command by hand.
+    receipt: str = ""
+    env: dict[str, str] = {}
+    # For an install: the variables that move its cache to a path, and the flag that turns its scripts off.
+    local_cache: dict[str, str] = {}
+    without_scripts: str = ""
+    # For a migration: a command that generates code from the same inputs, and touches no database.
+    before: str = ""
 
     @property
     def typed(self) -> str:
@@ -73,7 +88,8 @@ class Stack(msgspec.Struct, frozen=True, kw_only=True):
     toolchain: dict[str, str] = {}
     # The app of a folder, followed by its workers. Raises `SeveralApps`.
     find: Callable[[Folder], Sequence[App]] = lambda folder: ()
-    # The step that installs a folder's dependencies, or None if nothing is missing.
+    # The step that installs a folder's dependencies, or None if there is nothing to install.
     install: Callable[[Folder], Step | None] = lambda folder: None
-    # The steps that bring the tables of a folder's database up to date.
+    # The steps that bring the tables of a folder's database up to date. Only those that
+    # `setup/guarding.py` knows are ever run.
     migrations: Callable[[Folder], Sequence[Step]] = lambda folder: ()

@@ -10,6 +10,7 @@ from actors.project.folder import Folder
 MANIFESTS = ("pyproject.toml", "requirements.txt", "Pipfile", "setup.py")
 
 _VENVS = (".venv", "venv", "env")
+_SEEDED = re.compile(r"(?:pip|setuptools|wheel|pkg_resources|distutils)\b|_")
 
 
 def venv_of(folder: Folder) -> Folder | None:
@@ -39,19 +40,28 @@ def in_venv(folder: Folder, line: str) -> str:
 
 def python_for(folder: Folder, module: str) -> tuple[str, str | None]:
     """Return the command for Python, and the command that installs `module` if it is certainly missing."""
-    venv = venv_of(folder)
-    home, tool = _manifest_folder(folder)
-    if tool == "uv":
-        venv = venv or home / ".venv"
+    venv, (home, tool) = _expected_venv(folder), manifest_folder(folder)
     install = home.with_cd(_install_command(home, tool, venv, module))
-    if venv:
-        return _program(folder, venv, "python"), None if _has_module(venv, module) else install
     # Only running a program could tell what is installed outside the project.
-    folder.survey.note(problem("no-venv", folder=folder.label, module=module, install=install))
-    return f"{tool} run python" if tool else _system_python(), None
+    if not venv and not home.first(*MANIFESTS):
+        folder.survey.note(problem("no-venv", folder=folder.label, module=module, install=install))
+    return python_command(folder), install if venv and not _has_module(venv, module) else None
 
 
-def _manifest_folder(folder: Folder) -> tuple[Folder, str]:
+def python_command(folder: Folder) -> str:
+    """The command for the project's Python."""
+    if venv := _expected_venv(folder):
+        return _program(folder, venv, "python")
+    _, tool = manifest_folder(folder)
+    return f"{tool} run python" if tool else _system_python()
+
+
+def _expected_venv(folder: Folder) -> Folder | None:
+    home, tool = manifest_folder(folder)
+    return venv_of(folder) or (home / ".venv" if tool == "uv" else None)
+
+
+def manifest_folder(folder: Folder) -> tuple[Folder, str]:
     """The folder that declares the dependencies, and the tool that manages them."""
     nearest = next((outer for outer in folder.upwards if outer.first(*MANIFESTS)), folder)
     for around in folder.upwards:
@@ -77,17 +87,33 @@ def _install_command(home: Folder, tool: str, venv: Folder | None, module: str) 
     )
     if module not in declared:
         targets = f"{targets} {module}".strip()
+    return pip_install(home, venv, targets)
+
+
+def pip_install(home: Folder, venv: Folder | None, targets: str) -> str:
     if venv and re.search(r"^uv ?=", venv.head("pyvenv.cfg"), re.MULTILINE):  # uv installs no pip.
         return f"uv pip install --python {_program(home, venv, 'python')} {targets}"
     pip = f"{_program(home, venv or home / '.venv', 'python')} -m pip install {targets}"
     return pip if venv else f"{_system_python()} -m venv .venv && {pip}"
 
 
+def is_empty(venv: Folder) -> bool:
+    """Whether a virtual environment has only what it is created with."""
+    names = (name for site in _sites(venv) for name in (*site.subfolder_names, *site.files))
+    return not _sees_system(venv) and all(map(_SEEDED.match, names))
+
+
 def _has_module(venv: Folder, module: str) -> bool:
-    if re.search(r"^include-system-site-packages ?= ?true", venv.head("pyvenv.cfg"), re.MULTILINE):
-        return True
+    return _sees_system(venv) or any(site.has(module) for site in _sites(venv))
+
+
+def _sees_system(venv: Folder) -> bool:
+    return bool(re.search(r"(?m)^include-system-site-packages ?= ?true", venv.head("pyvenv.cfg")))
+
+
+def _sites(venv: Folder) -> list[Folder]:
     libraries = ("Lib", *(f"lib/{name}" for name in (venv / "lib").subfolder_names))
-    return any(venv.has(f"{library}/site-packages/{module}") for library in libraries)
+    return [venv / library / "site-packages" for library in libraries]
 
 
 def _program(folder: Folder, venv: Folder, name: str) -> str:
@@ -102,20 +128,11 @@ def _system_python() -> str:
     return "python" if shell.WINDOWS else "python3"
 
 
-def python_command(folder: Folder) -> str:
-    """The command for Python alone, for a project whose app has already been given its install command."""
-    venv = venv_of(folder)
-    home, tool = _manifest_folder(folder)
-    if venv or tool == "uv":
-        return _program(folder, venv or home / ".venv", "python")
-    return f"{tool} run python" if tool else _system_python()
-
-
 def installed_program(folder: Folder, name: str) -> str | None:
     """The command for one of the project's own `scripts`, if installing the project makes that program."""
     if venv := venv_of(folder):
         return _program(folder, venv, name) if venv.has(_within_venv(name)) else None
-    home, tool = _manifest_folder(folder)
+    home, tool = manifest_folder(folder)
     if tool not in ("uv", "poetry") or "[build-system]" not in folder.head("pyproject.toml"):
         return None
     return _program(folder, home / ".venv", name) if tool == "uv" else f"poetry run {shell.quote(name)}"

@@ -1,0 +1,111 @@
+"""The dotenv files that a worktree or a clone lacks, and the command that copies them."""
+
+import io
+import os
+import re
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from dotenv.parser import parse_stream
+
+from actors.model.problem import Problem, problem
+from actors.project import shell
+from actors.project.folder import MAX_LISTED, Folder
+from actors.project.walk import IgnoreRules
+from actors.registry.projects import project_of
+
+# The variables that one note names.
+MAX_UNFILLED = 30
+
+_DOTENV = re.compile(r"\.env(?:\.[\w.-]+)?|\.flaskenv|\.dev\.vars")
+# A dev server has no use for these, so their secrets are not spread.
+_NOT_FOR_DEVELOPMENT = re.compile(r"prod|staging|bak|backup|old|orig|example|sample|template")
+_ENDINGS = ("example", "sample", "template", "dist")
+# Each file that can be made from an example, with the names of its examples.
+_EXAMPLES = {
+    ".env": (*(f".env{mark}{ending}" for mark in ".-_" for ending in _ENDINGS), "env.example", "example.env"),
+    ".env.local": tuple(f".env.local.{ending}" for ending in _ENDINGS),
+    ".env.development.local": tuple(f".env.development.local.{ending}" for ending in _ENDINGS),
+    ".dev.vars": (".dev.vars.example",),
+}
+_PLACEHOLDER = re.compile(
+    r"^$|\*\*\*|xxx|\.\.\.|^<.*>$|^todo$|change[-_ ]?(?:me|this)|replace[-_ ]?(?:me|with)|placeholder"
+    r"|\byour[-_ ]|[-_ ]here$",
+    re.IGNORECASE,
+)
+
+
+def missing_files(top: Folder, folders: Iterable[Folder]) -> dict[Folder, Folder]:
+    """Each file to create, with its source. The main checkout's own files are better than examples."""
+    project = project_of(top.path)
+    tree, repository = top.survey.folder(project.directory), Path(project.repository)
+    main = top.survey.folder(str(repository.parent)) if repository.name == ".git" else tree
+    copies: dict[Folder, Folder] = {}
+    for folder in (folder for folder in folders if _lies_in(tree, folder)):
+        twin = main / tree.path_to(folder)
+        sources = {name: twin / name for name in _ignored_files(twin)} if main is not tree else {}
+        # Whoever keeps the variables in a local file has no use for the example.
+        if not any(name in sources or folder.has(name) for name in _EXAMPLES):
+            examples = ((name, folder.first(*names)) for name, names in _EXAMPLES.items())
+            sources |= {
+                name: folder / file for name, file in examples if file and _lies_in(tree, folder / file)
+            }
+        for name, source in sources.items():
+            if not folder.has(name) and os.path.isfile(source.path):
+                copies[folder / name] = source
+    return copies
+
+
+def _lies_in(tree: Folder, place: Folder) -> bool:
+    return Path(os.path.realpath(place.path)).is_relative_to(tree.path)
+
+
+def _ignored_files(folder: Folder) -> list[str]:
+    names = []
+    with suppress(OSError), os.scandir(folder.path) as entries:
+        names = sorted(entry.name for entry in islice(entries, MAX_LISTED) if _DOTENV.fullmatch(entry.name))
+    rules = IgnoreRules()
+    for around in reversed(folder.upwards if names else ()):
+        rules = rules.inside(around.path)
+    wanted = (name for name in names if not _NOT_FOR_DEVELOPMENT.search(name))
+    return [name for name in wanted if rules.leaves_out((folder / name).path)]
+
+
+def copy_commands(top: Folder, copies: dict[Folder, Folder]) -> tuple[str, str]:
+    """The command as a person would type it, and the command that the task runs.
+
+    The task's shell opens both files, so the sandbox decides what a link may reach. With `set -C` it creates
+    a file only if nothing has that name, and it opens the source first, so a failure leaves no empty file.
+    """
+    pairs = [
+        (shell.quote_program(source.relative()), shell.quote_program(target.relative()))
+        for target, source in copies.items()
+    ]
+    if shell.WINDOWS:
+        line = " && ".join(f"(if not exist {target} copy {source} {target})" for source, target in pairs)
+        return line, line
+    steps = (
+        f"{{ [ -e {target} ] || {{ cat < {source} > {target} && echo created {target}; }}; }}"
+        for source, target in pairs
+    )
+    typed = " && ".join(f"cp {source} {target}" for source, target in pairs)
+    return typed, " && ".join(("umask 077", "set -C", *steps))
+
+
+def unfilled(copies: dict[Folder, Folder], supplied: Collection[str]) -> Iterator[Problem]:
+    """Notes on the variables that are empty or placeholders, unless a database of ours supplies them."""
+    for target, source in copies.items():
+        if os.path.islink(source.path):  # It may lead to a file that the caller's sandbox hides.
+            continue
+        bindings = parse_stream(io.StringIO((source / "..").head(source.name), newline=None))
+        values = {binding.key: binding.value or "" for binding in bindings if binding.key}
+        names = [
+            name
+            for name, value in values.items()
+            if re.fullmatch(r"\w{1,80}", name) and name not in supplied and _PLACEHOLDER.search(value)
+        ]
+        more = [problem("more-names", count=len(names) - MAX_UNFILLED)] if len(names) > MAX_UNFILLED else []
+        if names:
+            yield problem("dotenv-unfilled", file=target.relative(), names=[*names[:MAX_UNFILLED], *more])

@@ -1,0 +1,265 @@
+"""The plan for a project: its services with their databases, and the steps that must come first.
+
+The order is dependencies, dotenv files, databases, migrations. A step can change what is known, so the plan
+is made again after each step.
+"""
+
+import os
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from actors.model.builtin import PREFIX
+from actors.model.problem import problem
+from actors.project import procfile
+from actors.project.commands import follow
+from actors.project.databases.finding import Database, find_databases, migration_obstacle, with_databases
+from actors.project.detection.apps import tidy_name
+from actors.project.folder import Folder, Survey
+from actors.project.found import Found, FoundService
+from actors.project.packages import Package
+from actors.project.setup import dotenv
+from actors.project.setup.declared import DeclaredStep, declared_steps
+from actors.project.setup.guarding import Guarded, by_own_script, guarded, may_change_data, migrating_hook
+from actors.project.setup.steps import (
+    STEP_ORIGIN,
+    Kind,
+    PlannedStep,
+    Record,
+    fingerprint,
+    identities,
+    why_needed,
+)
+from actors.project.stacks import STACKS
+from actors.project.stacks.stack import Stack, State, Step
+from actors.project.stacks.venvs import in_venv
+from actors.registry.projects import project_of
+from actors.registry.rows import MAX_NAME, port_variable
+
+# Where frameworks keep an SQLite file, relative to the app.
+_SQLITE_FOLDERS = (".", "instance", "db", "data", "storage", "prisma")
+
+
+class Plan(msgspec.Struct, frozen=True):
+    root: str
+    found: Found
+    # Every step, needed or not.
+    steps: tuple[PlannedStep, ...]
+
+
+def make_plan(root: str, found: Found, records: dict[str, Record], *, setup: bool) -> Plan:
+    """With `setup`, the services include the databases that setup would make. This blocks."""
+    planner = _Planner(Survey(root).top, found.services, records)
+    databases = planner.own if setup else [database for database in planner.own if database.whose == "ours"]
+    steps = tuple(planner.steps())
+    notes = (database.note for database in planner.databases if database.note and database not in planner.own)
+    services = with_databases(found.services, databases)
+    return Plan(root, replace(found, services=tuple(services), notes=(*found.notes, *notes)), steps)
+
+
+class _Planner:
+    def __init__(self, top: Folder, services: Sequence[FoundService], records: dict[str, Record]) -> None:
+        self._top = top
+        self._worktree = project_of(top.path).directory
+        self._records = records
+        self._commands = [
+            service for service in services if service.cmd and not service.cmd.startswith(PREFIX)
+        ]
+        self._taken = {service.name for service in services}
+        self._everyone = frozenset(service.name for service in self._commands)
+        self._declared = declared_steps(top)
+        # For each folder whose code a service runs: the names of those services.
+        self._users: dict[Folder, frozenset[str]] = {}
+        for service in self._commands:
+            for folder in self._folders_of(service):
+                self._users[folder] = self._users.get(folder, frozenset()) | {service.name}
+        around = dict.fromkeys(outer for folder in self._users for outer in reversed(folder.upwards))
+        self._copies = {} if self._declared else dotenv.missing_files(top, around)
+        sources = {target.path: source.path for target, source in self._copies.items()}
+        variables = {name: value for service in self._commands for name, value in service.env.items()}
+        self.databases = find_databases(top, sources, {**os.environ, **variables}) if self._commands else []
+        # A service of the project's with a database's name stands in for ours, and is not a database of ours.
+        foreign = {service.name for service in services if not service.cmd.startswith(PREFIX)}
+        self.own: list[Database] = [
+            it for it in self.databases if it.service and it.service.name not in foreign
+        ]
+
+    def steps(self) -> Iterator[PlannedStep]:
+        if self._declared:
+            yield from self._database_steps()
+            yield from map(self._declared_step, self._declared)
+            return
+        for stack, step, users in self._from_stacks(lambda stack, folder: [stack.install(folder)]):
+            yield self._install(stack, step, users)
+        if self._copies:
+            yield self._dotenv_step()
+        yield from self._database_steps()
+        yield from self._migrations()
+
+    def _folders_of(self, service: FoundService) -> list[Folder]:
+        """The folders of its programs, and of the workspace's packages that those use."""
+        home = self._top.survey.folder(service.dir)
+        folders = dict.fromkeys(run.folder for run in follow(home, service.cmd).walk())
+        packages = [package for package in map(Package.at, folders) if package.root is not package]
+        used = {needed.folder for package in packages for needed in package.needed_by([package])}
+        return [*folders, *sorted(used, key=lambda folder: folder.path)]
+
+    def _from_stacks(
+        self, steps_of: Callable[[Stack, Folder], Iterable[Step | None]]
+    ) -> Iterator[tuple[Stack, Step, frozenset[str]]]:
+        """The steps of each folder in use, or else of the nearest folder above it that has a manifest."""
+        found: dict[tuple[Folder, str], tuple[Stack, Step, frozenset[str]]] = {}
+        for folder, users in self._users.items():
+            home = next((outer for outer in folder.upwards if _stacks_of(outer)), folder)
+            for stack in _stacks_of(home):
+                for step in filter(None, steps_of(stack, home)):
+                    _, first, others = found.get((step.folder, step.cmd), (stack, step, users))
+                    found[step.folder, step.cmd] = (
+                        stack,
+                        step if step.state == "missing" else first,
+                        users | others,
+                    )
+        return iter(found.values())
+
+    def _install(self, stack: Stack, step: Step, users: frozenset[str]) -> PlannedStep:
+        notes = []
+        if step.without_scripts and (hook := migrating_hook(step.folder)):
+            notes.append(problem("install-without-scripts", script=hook))
+            step = replace(step, cmd=f"{step.cmd} {step.without_scripts}")
+        planned = self._task(
+            "install",
+            self._name(f"install-{stack.name.lower().removesuffix('.js')}", step.folder),
+            step,
+            users,
+        )
+        return replace(planned, notes=tuple(notes))
+
+    def _dotenv_step(self) -> PlannedStep:
+        typed, cmd = dotenv.copy_commands(self._top, self._copies)
+        supplied = {name for database in self.own for name in database.variables}
+        planned = self._task(
+            "dotenv", self._name("copy-dotenv", self._top), Step(self._top, cmd), self._everyone
+        )
+        return replace(planned, cmd=typed, notes=tuple(dotenv.unfilled(self._copies, supplied)))
+
+    def _database_steps(self) -> Iterator[PlannedStep]:
+        for database in self.own:
+            if service := database.service:
+                yield PlannedStep(
+                    name=service.name,
+                    kind="database",
+                    cmd=service.cmd,
+                    reason=None if database.whose == "ours" else database.note,
+                    services=self._everyone,
+                    task=service,
+                )
+
+    def _migrations(self) -> Iterator[PlannedStep]:
+        is_source = any(service.origin == "Procfile" for service in self._commands)
+        is_replaced = any(service.declared for service in self._commands) and not is_source
+        line = None if is_replaced or not self._commands else procfile.release(self._top)
+        release = guarded(self._top, line) if line else None
+        for stack, step, users in self._from_stacks(lambda stack, folder: stack.migrations(folder)):
+            call = by_own_script(step.folder, step.cmd)
+            if release and call and (release.folder, release.tool) == (call.folder, call.tool):
+                call, line = release, None
+            if step.before:
+                generate = Step(step.folder, step.before, inputs=step.inputs, state="unknown")
+                yield self._task("generate", self._name("generate", step.folder), generate, users)
+            name = self._name(f"migrate-{call.tool if call else stack.name.lower()}", step.folder)
+            yield self._migration(name, replace(step, state="unknown"), call, users)
+        if line:
+            step = Step(self._top, in_venv(self._top, line), state="doubtful" if is_source else "unknown")
+            yield self._migration(self._name("release", self._top), step, release, self._everyone)
+
+    def _declared_step(self, declared: DeclaredStep) -> PlannedStep:
+        name, step = self._name(declared.name, self._top), declared.step
+        call, users = guarded(step.folder, step.cmd), self._everyone
+        fields: dict[str, Any] = {"env_file": declared.env_file, "declared": True}
+        if not (call or declared.unguarded or may_change_data(follow(step.folder, step.cmd))):
+            planned = self._task("declared", name, step, users, **fields)
+            return replace(planned, task=planned.task and self._with_databases(planned.task))
+        if declared.unguarded:
+            call = Guarded(step.folder, step.cmd, {}, step.typed, "")
+        planned = self._migration(name, step, call, users, **fields)
+        if planned.obstacle and not call:
+            return replace(planned, obstacle=planned.obstacle.with_hints(problem("step/may-vouch")))
+        return planned
+
+    def _migration(
+        self, name: str, step: Step, call: Guarded | None, users: frozenset[str], **fields: Any
+    ) -> PlannedStep:
+        """`call` is the command behind its guard. Without one, the step is shown but never run."""
+        tabled = [database for database in self.databases if database.kind != "redis"]
+        servers = [database for database in tabled if database in self.own]
+        folders = [database.data for database in servers]
+        if not servers:
+            folders = [(step.folder / name).path for name in _SQLITE_FOLDERS]
+            folders += (
+                (self._top / database.address / "..").path
+                for database in tabled
+                if database.whose == "sqlite"
+            )
+        # If the files name no database, the guard still permits an SQLite file inside the worktree.
+        obstacle = migration_obstacle(self.databases) if tabled else None
+        if not call:
+            places = [database.address for database in tabled] or problem("step/unnamed-database")
+            obstacle = problem("step/no-guard", places=places)
+        record, present = self._records.get(name), identities(folders)
+        state: State = step.state
+        if not obstacle and (not set(record.databases) <= set(present) if record else not present):
+            state = "missing" if record or state == "unknown" else state
+        # The app's own variables may choose its settings, so the migration gets them too.
+        app = next(service for service in self._commands if service.name in users) if users else None
+        inherited = app.env if app else {}
+        if app and app.env_file and not fields.get("env_file"):
+            fields["env_file"] = os.path.join(app.dir, os.path.expanduser(app.env_file))
+        planned = self._task("migrate", name, replace(step, state=state), users, **fields)
+        if obstacle or not call or not planned.task:
+            return replace(planned, cmd=call.typed if call else step.typed, task=None, obstacle=obstacle)
+        ports = [f"${{{port_variable(it.service.name)}}}" for it in self.own if it.service]
+        permitted = {"NURSERY_WORKTREE": self._worktree, "NURSERY_DATABASE_PORTS": " ".join(ports)}
+        env = {**inherited, **call.env, **step.env, **permitted}
+        task = self._with_databases(replace(planned.task, dir=call.folder.path, cmd=call.cmd, env=env))
+        return replace(planned, cmd=call.typed, task=task, data_folders=tuple(folders))
+
+    def _with_databases(self, task: FoundService) -> FoundService:
+        return with_databases([task], self.own)[-1]
+
+    def _task(self, kind: Kind, name: str, step: Step, users: frozenset[str], **fields: Any) -> PlannedStep:
+        # A found command changes as the project is set up, as `python3` does to `.venv/bin/python`.
+        now = fingerprint(step, *((step.cmd, repr(step.env)) if fields.get("declared") else ()))
+        reason, quiet = why_needed(step, self._records.get(name), now)
+        fields |= {"name": name, "dir": step.folder.path, "cmd": step.cmd, "env": step.env}
+        return PlannedStep(
+            name=name,
+            kind=kind,
+            cmd=step.typed,
+            reason=reason,
+            services=users,
+            task=FoundService(ready="exit", origin=STEP_ORIGIN, **fields),
+            quiet=quiet,
+            fingerprint=now,
+            local_cache={variable: (step.folder / path).path for variable, path in step.local_cache.items()},
+        )
+
+    def _name(self, base: str, folder: Folder) -> str:
+        """A step's name does not depend on the other steps, because its record is found by that name."""
+        name = base if folder is self._top else f"{base}-{folder.relative()}"
+        if len(name) > MAX_NAME - len("-step"):
+            name = f"{name[: MAX_NAME - 16]}-{zlib.crc32(os.fsencode(name)):08x}"
+        name = tidy_name(name)
+        return f"{name}-step" if name in self._taken else name
+
+
+def _stacks_of(folder: Folder) -> list[Stack]:
+    return [stack for stack in STACKS if folder.first(*stack.manifests)]
+
+
+def shown(steps: Iterable[PlannedStep], *, setup: bool) -> list[PlannedStep]:
+    """The needed steps that are worth a mention."""
+    needed = [step for step in steps if step.reason]
+    return needed if setup or not all(step.quiet for step in needed) else []

@@ -1,0 +1,76 @@
+"""Setting a Python project up: its environment, and the migrations of Django, Flask-Migrate and Alembic."""
+
+import os
+import re
+
+from actors.project.folder import Folder
+from actors.project.stacks.stack import State, Step
+from actors.project.stacks.venvs import (
+    MANIFESTS,
+    is_empty,
+    manifest_folder,
+    pip_install,
+    python_command,
+    venv_of,
+)
+from actors.project.walk import walk
+
+# The entries that are read in the search for Django's migrations.
+MAX_ENTRIES = 20_000
+
+_LOCK_FILES = ("uv.lock", "poetry.lock", "Pipfile.lock")
+_LOCAL_CACHES = {
+    "uv": {"UV_CACHE_DIR": ".uv-cache"},
+    "poetry": {"POETRY_CACHE_DIR": ".poetry-cache"},
+    "pipenv": {"PIPENV_CACHE_DIR": ".pipenv-cache"},
+}
+
+
+def install(folder: Folder) -> Step | None:
+    home, tool = manifest_folder(folder)
+    venv = venv_of(folder)
+    if tool == "uv":
+        # With --inexact, packages that the user has added by hand stay.
+        flags = ["--inexact", *(["--frozen"] if home.has("uv.lock") else [])]
+        flags += ["--all-packages"] if "[tool.uv.workspace]" in home.head("pyproject.toml") else []
+        cmd = " ".join(["uv sync", *flags])
+    elif tool:
+        cmd = "pipenv sync --dev" if home.has("Pipfile.lock") and tool == "pipenv" else f"{tool} install"
+    elif targets := _pip_targets(home):
+        cmd = pip_install(home, venv, targets)
+    else:
+        return None
+    state: State = "missing" if tool == "uv" else "doubtful"
+    if venv:
+        state = "missing" if is_empty(venv) else "unknown"
+    return Step(home, cmd, inputs=_declarations(home), state=state, local_cache=_LOCAL_CACHES.get(tool, {}))
+
+
+def _pip_targets(home: Folder) -> str:
+    if file := home.first("requirements.txt", "requirements/local.txt", "requirements/dev.txt"):
+        return f"-r {file}"
+    is_package = home.has("setup.py") or re.search(r"(?m)^\[project\]", home.head("pyproject.toml"))
+    return "-e ." if is_package else ""
+
+
+def _declarations(home: Folder) -> tuple[str, ...]:
+    lock_file = home.first(*_LOCK_FILES)
+    included = (f"requirements/{file}" for file in (home / "requirements").files)
+    return (lock_file,) if lock_file else (*filter(home.has, MANIFESTS), *included)
+
+
+def migrations(folder: Folder) -> list[Step]:
+    python = python_command(folder)
+    if "django" in folder.head("manage.py").lower():
+        # A dependency can bring migrations too.
+        home, _ = manifest_folder(folder)
+        declared = (folder.path_to(home / file) for file in _declarations(home))
+        own = [prefix for prefix, _ in walk(folder.path, MAX_ENTRIES) if prefix.endswith("migrations/")]
+        return [Step(folder, f"{python} manage.py migrate --noinput", inputs=(*sorted(own), *declared))]
+    if re.search(r"\bflask\b", folder.head("migrations/env.py")) and folder.has("migrations/alembic.ini"):
+        return [Step(folder, f"{python} -m flask db upgrade", inputs=("migrations/versions",))]
+    settings = folder.head("alembic.ini") + folder.head("pyproject.toml")
+    if found := re.search(r"""(?m)^script_location ?= ?"?(?:%\(here\)s/)?([^\s"]+)""", settings):
+        versions = os.path.join(found[1].replace(":", "/"), "versions")
+        return [Step(folder, f"{python} -m alembic upgrade head", inputs=(versions,))]
+    return []

@@ -1,0 +1,33 @@
+"""The problems of `project/setup/` and `fleet/setup.py`: why a step is needed, not run, or has failed."""
+
+SENTENCES = {
+    # Why a step is needed
+    "step/missing": "it has not been done here",
+    "step/changed": "its files have changed since it was done",
+    "step/unfinished": "its last run did not finish",
+    "step/unknown": "nothing shows that it has been done",
+    # Why it is not run
+    "step/after-failure": "it comes after {name}, which failed",
+    "step/refused": "it would touch {place}, which is not a database that setup made or an SQLite file "
+    "of this checkout; if the user wants that, run the command yourself",
+    "step/no-guard": "setup cannot tell what this command would do to {places}; "
+    "if the user wants it done, run the command yourself",
+    "step/unnamed-database": "a database",
+    "step/may-vouch": "or, if it uses only the databases of its variables, "
+    "give it unguarded = true in nursery.toml",
+    "step/edited-database": "the command of {name} has been edited, so it may not be the database that "
+    "setup made; remove {name}, and call dev again",
+    "step/cache-denied": "its sandbox ({policy}) seems to forbid the package manager's cache; to keep the "
+    "cache in the project, call {call} and then dev with setup again, "
+    "or ask the user for a wider permission mode",
+    # Notes
+    "install-without-scripts": "no install script is run, because the script {script} may change a database; "
+    "a package that builds native code may need its rebuild",
+    "dotenv-unfilled": "in {file}, these are empty or placeholders: {names}",
+    "setup-needed": "dev with setup: true does the needed steps; in a terminal, dsh-nursery dev --setup",
+    "setup-unfinished": "setup goes on, and the services start when it is done; "
+    "to wait for that, call dev with setup: true and a longer wait",
+    "awaits-step": "it is not started before the step {name} is done",
+    # nursery.toml
+    "toml-setup-shape": "write each step as a table [setup.NAME], with cmd in it",
+}
