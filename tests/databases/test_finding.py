@@ -263,6 +263,15 @@ def test_an_address_that_no_variable_moves_is_served_only_for_the_main_checkout(
     assert "localhost:5432" in text_of(migration_obstacle([other]))
 
 
+def test_a_worktree_with_its_own_server_is_not_migrated_while_a_fixed_url_leads_to_the_shared_one(
+    find, world
+):
+    url = f"postgres://localhost:{world.ports[0]}/shop"
+    find({".env": f"DATABASE_URL={url}", "alembic.ini": f"sqlalchemy.url = {url}"})
+    with listen(world.ports[0]):
+        assert "alembic.ini" in text_of(migration_obstacle(find(top=with_worktree(find.top))))
+
+
 def test_a_server_that_we_cannot_run_is_named_with_the_projects_compose_line(find, monkeypatch):
     monkeypatch.setattr(finding, "installed_servers", lambda kind, environment: [])
     files = {".env": URL, "compose.dev.yml": COMPOSE}

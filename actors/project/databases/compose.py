@@ -10,7 +10,7 @@ from typing import Any
 from actors.project.databases.address import Role, port_number
 from actors.project.databases.kinds import POSTGRES, UNKNOWN, Kind, kind_named
 from actors.project.databases.variables import Value, Variables, expanded
-from actors.project.folder import Folder
+from actors.project.folder import Folder, Survey
 from actors.project.formats import read_yaml
 from actors.project.shell import quote
 from actors.runtime.errors import Refusal
@@ -88,7 +88,9 @@ def mapping(node: Any) -> dict[str, Any]:
 def _services(top: Folder, file: str) -> Iterator[tuple[str, dict[str, Any]]]:
     with suppress(Refusal, OSError):
         if os.path.getsize(os.path.join(top.path, file)) <= MAX_BYTES:
-            for name, service in mapping(mapping(read_yaml(top, file)).get("services")).items():
+            for name, service in mapping(
+                mapping(read_yaml(Survey(top.path).top, file)).get("services")
+            ).items():
                 if re.fullmatch(r"\w[\w.-]{0,80}", name):
                     yield name, mapping(service)
 

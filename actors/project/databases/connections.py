@@ -33,11 +33,13 @@ from actors.project.databases.sources import (
     path_in,
     reads,
 )
-from actors.project.databases.variables import EXAMPLES, INHERITED, Value, Variables
+from actors.project.databases.variables import EXAMPLES, INHERITED, Value, Variables, variables_of
 from actors.project.folder import Folder
 
 # A host that stands for a value which the user has yet to give.
 UNSET = "(not set)"
+# A project with more is a collection of examples, of which we cannot tell what it uses.
+MAX_CONNECTIONS = 300
 
 # The names of a main database's URL. Any other variable counts only if its value is a database's URL.
 _MAIN_URL = re.compile(
@@ -67,9 +69,12 @@ def find_connections(
     top: Folder, dotenv: Mapping[str, str], inherited: Mapping[str, str]
 ) -> tuple[list[Connection], Compose]:
     folders, sources = parts_and_sources(top)
-    compose = Compose(top, Variables(top, dotenv, inherited))
-    parts = [_Part(Variables(folder, dotenv, inherited), sources, compose) for folder in folders]
+    variables = list(variables_of(folders, dotenv, inherited))
+    compose = Compose(top, variables[0])
+    parts = [_Part(own, sources, compose) for own in variables]
     found = [connection for part in parts for connection in part.connections()]
+    if len(found) > MAX_CONNECTIONS:
+        return [Connection(UNKNOWN, top.path, found[-1].file, {"host": Setting(COMPUTED)})], compose
     # Beside a database that the app really uses, one in an example or a container is only an option.
     hints = {*EXAMPLES, *(container.file for container in compose.containers.values())}
     loaded = [one for one in found if os.path.basename(one.file) not in hints or not one.kind.has_schema]
@@ -146,6 +151,10 @@ class _Part:
         manifests = "".join(map(self.folder.head, MANIFESTS))
         return [kind for kind in KINDS if re.search(kind.drivers, manifests)]
 
+    @cached_property
+    def _overrides_variables(self) -> bool:
+        return any(source.overrides_variables for source in self._inside)
+
     def _is_used(self, variable: str) -> bool:
         return not _FOR_TESTS.search(variable) and (
             self._in_production or not FOR_PRODUCTION.search(variable)
@@ -206,8 +215,9 @@ class _Part:
         is_replaced = re.search(r"""set_main_option|\[.sqlalchemy\.url.\] =|create_\w*engine\(""", scripts)
         for source in self._sources:
             if not (source.file.endswith(".yml") or (source.file.endswith(".ini") and is_replaced)):
-                defaults = {default for _, default in reads(source.text)}
-                for url in fixed_urls(source.text):
+                urls = list(fixed_urls(source.text))
+                defaults = {default for _, default in reads(source.text)} if urls else set()
+                for url in urls:
                     is_other_file = url.startswith("file:") and not re.search("prisma|drizzle", source.file)
                     if url not in defaults and not is_other_file:
                         yield from filter(None, [from_url(url, "", self.folder.path, source.file)])
@@ -301,8 +311,7 @@ class _Part:
 
     def _as_loaded(self, connection: Connection) -> Connection:
         """A loader that overrides the environment makes the values in the dotenv files fixed ones."""
-        sources = self._inside if connection.variable("url") or connection.variable("host") else ()
-        if not any(source.overrides_variables for source in sources):
+        if not self._overrides_variables:
             return connection
         settings = {
             role: setting._replace(variable="") if setting.variable in self._variables.written else setting

@@ -74,9 +74,9 @@ def find_databases(
     top: Folder, dotenv: Mapping[str, str] = {}, environment: Mapping[str, str] = os.environ
 ) -> list[Database]:
     """`dotenv` has the source of each dotenv file that is yet to be made. Commands inherit `environment`."""
-    found: dict[tuple[str, Whose, str], Database] = {}
+    found: dict[tuple[str, Whose, str, bool], Database] = {}
     for database in _Project(top.path, dotenv, environment).databases():
-        found.setdefault((database.kind, database.whose, database.address), database)
+        found.setdefault((database.kind, database.whose, database.address, not database.service), database)
     return list(found.values())
 
 
@@ -166,17 +166,14 @@ class _Project:
 
     def _for_served(self, kind: Kind, connections: list[Connection]) -> Database:
         first, data = connections[0], data_folder(self._top.path, kind.name)
-        address = _shown(
-            first.address if first.on_loopback else f"localhost:{self._port(first) or kind.port}"
-        )
+        address = self._local_address(first)
         if os.path.isdir(data):
             database = Database(kind.name, "ours", address, first.file)
         elif (answering := self._answering(connections)) and not self._is_linked:
             return answering
         elif not installed_servers(kind, self._environment):
-            missing = self._with_compose(
-                problem("database/not-installed", kind=kind.label, file=first.file), kind
-            )
+            missing = problem("database/not-installed", kind=kind.label, file=first.file)
+            missing = self._with_compose(missing, kind)
             if answering:
                 return replace(answering, note=answering.note and answering.note.with_hints(missing))
             return Database(
@@ -196,8 +193,8 @@ class _Project:
         pinned = [one for one in (fixed if self._is_linked else fixed + guesses) if self._port(one)]
         port = self._port(pinned[0]) if pinned else 0
         # An app that has no way to give a password could not use a Redis that demands one.
-        mute = (one for one in connections if one in pinned or not one.can_set("password"))
-        is_open = kind is not POSTGRES and any(not connection["password"] for connection in mute)
+        unable = (one for one in connections if one in pinned or not one.can_set("password"))
+        is_open = kind is not POSTGRES and any(not connection["password"] for connection in unable)
         words = [PREFIX + kind.name, *_options("user", (connection["user"] for connection in connections))]
         if kind is POSTGRES:
             words += _options("database", (connection["name"] for connection in connections))
@@ -240,11 +237,15 @@ class _Project:
         container = self._compose.server(connection.kind)
         return connection.port if connection.on_loopback else container.port if container else 0
 
+    def _local_address(self, connection: Connection) -> str:
+        port = self._port(connection) or connection.kind.port
+        return _shown(connection.address) if connection.on_loopback else f"localhost:{port}"
+
     def _answering(self, connections: list[Connection]) -> Database | None:
         ports = {self._port(connection): connection for connection in reversed(connections)}
         for port, connection in list(ports.items())[-MAX_NAMES:]:
             if port and _answers(connection, port):
-                address = _shown(connection.address if connection.on_loopback else f"localhost:{port}")
+                address = self._local_address(connection)
                 kind, obstacle = connection.kind, _not_ours(connection, address)
                 if not self._is_linked:
                     return Database(kind.name, "main", address, connection.file, obstacle=obstacle)
@@ -326,9 +327,8 @@ def _answers(connection: Connection, port: int) -> bool:
     folders = [host] if host.startswith("/") else [] if host else ["/var/run/postgresql", "/tmp"]
     if connection.kind is POSTGRES and any(os.path.exists(f"{folder}/.s.PGSQL.{port}") for folder in folders):
         return True
-    for address in (
-        [host] if connection.on_loopback and host.startswith("127.") and host[-1].isdigit() else [HOST, "::1"]
-    ):
+    is_number = connection.on_loopback and host.replace(".", "").isdigit()
+    for address in [host] if is_number else [HOST, "::1"]:
         with suppress(OSError), socket.create_connection((address, port), CONNECT_TIMEOUT):
             return True
     return False

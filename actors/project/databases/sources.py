@@ -13,7 +13,8 @@ from actors.project.folder import Folder
 from actors.project.walk import walk
 
 # The files nearest to the top come first, and settings are seldom deep.
-MAX_ENTRIES, MAX_SOURCES, MAX_PART_DEPTH = 6000, 200, 3
+MAX_ENTRIES, MAX_SOURCES = 6000, 200
+MAX_PARTS, MAX_PART_DEPTH = 100, 3
 
 MANIFESTS = ("package.json", "pyproject.toml", "requirements.txt", "Pipfile", "Gemfile", "go.mod", "mix.exs")
 
@@ -38,6 +39,10 @@ _NOT_THE_APP = re.compile(
 )
 FOR_PRODUCTION = re.compile(r"(?:^|[/._-])(?:prod|production|staging|heroku)(?:[/._-]|$)", re.IGNORECASE)
 
+_SIGNS = (
+    *("database", "db_", "_db", "env.db", "postgres", "pghost", "sql", "mongo", "redis", "valkey", "broker"),
+    *("dotenv", "read_env", "env-cmd", " .env", "/.env"),
+)
 _COMMENT = re.compile(r"^[ \t]*(?:#|//|/?\*|;).*", re.MULTILINE)
 _LITERAL = r"""(?:f?(?P<quote>["'`])(?P<text>[^"'`\n]{0,500})(?P=quote)|(?P<number>\d+))"""
 _READ = re.compile(
@@ -99,7 +104,8 @@ def parts_and_sources(top: Folder) -> tuple[list[Folder], list[Source]]:
         if _NOT_THE_APP.search(prefix):
             continue
         folder = top / prefix
-        if 0 < prefix.count("/") <= MAX_PART_DEPTH and folder.first(*MANIFESTS, *DOTENV_FILES, *EXAMPLES):
+        has_room = 0 < prefix.count("/") <= MAX_PART_DEPTH and len(parts) < MAX_PARTS
+        if has_room and folder.first(*MANIFESTS, *DOTENV_FILES, *EXAMPLES):
             parts.append(folder)
         if names := sorted(entry.name for entry in listing.files if _SOURCE.search(entry.name)):
             part = next(part for part in reversed(parts) if part.contains(folder))
@@ -107,7 +113,8 @@ def parts_and_sources(top: Folder) -> tuple[list[Folder], list[Source]]:
     likely = (pair for pattern in _LIKELY for pair in files if pattern.search(pair[1]))
     chosen = islice((pair for pair in dict.fromkeys(likely) if not _NOT_THE_APP.search(pair[1])), MAX_SOURCES)
     texts = ((part, file, top.head(file).replace("\r\n", "\n")) for part, file in chosen)
-    return parts, [Source(part, file, _COMMENT.sub("", text)) for part, file, text in texts]
+    sources = [Source(part, file, _COMMENT.sub("", text)) for part, file, text in texts if _may_matter(text)]
+    return parts, sources
 
 
 def reads(text: str) -> Iterator[tuple[str, str]]:
@@ -140,6 +147,11 @@ def path_in(expression: str) -> str:
     """The path that code such as `BASE_DIR / "db.sqlite3"` gives, taking a named folder for the project's."""
     start = ["~"] if re.search(r"home\b|tempdir|tmpdir", expression, re.IGNORECASE) else []
     return "/".join([*start, *_STRING.findall(expression)])
+
+
+def _may_matter(text: str) -> bool:
+    """This is many times faster than the patterns, and rules out most files."""
+    return any(map(text.lower().__contains__, _SIGNS))
 
 
 def _literal(match: re.Match[str]) -> str:

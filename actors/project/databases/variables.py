@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from dotenv.parser import parse_stream
@@ -26,19 +26,30 @@ class Value(NamedTuple):
     file: str
 
 
+_Values = dict[str, list[Value]]
+
+
 class Variables:
-    def __init__(self, folder: Folder, dotenv: Mapping[str, str], inherited: Mapping[str, str]) -> None:
-        """`dotenv` has the source of each dotenv file that does not exist yet, by that file's path."""
+    """`dotenv` has the source of each dotenv file that does not exist yet, by that file's path."""
+
+    def __init__(
+        self,
+        folder: Folder,
+        dotenv: Mapping[str, str],
+        inherited: Mapping[str, str],
+        outer: "Variables | None",
+    ) -> None:
         self.folder = folder
-        self.inherited = inherited
+        self._inherited = inherited
         self._dotenv = dotenv
         # Every value of each variable in the dotenv files, the one that counts first.
-        self.written = self._read(DOTENV_FILES)
-        self.examples = {name: values[0] for name, values in self._read(EXAMPLES).items()}
+        self.written: _Values = self._read(DOTENV_FILES, outer.written if outer else {})
+        self._in_examples: _Values = self._read(EXAMPLES, outer._in_examples if outer else {})
+        self.examples = {name: values[0] for name, values in self._in_examples.items()}
 
     def get(self, name: str) -> Value | None:
         """The value that the running program sees, unless that is empty."""
-        own = [Value(self.inherited[name], INHERITED)] if name in self.inherited else self.written.get(name)
+        own = [Value(self._inherited[name], INHERITED)] if name in self._inherited else self.written.get(name)
         return own[0] if own and own[0].text else None
 
     def text(self, name: str) -> str:
@@ -48,24 +59,31 @@ class Variables:
     def in_production(self) -> bool:
         return any("prod" in self.text(name).rpartition(".")[2] for name in _MODES)
 
-    def _read(self, names: tuple[str, ...]) -> dict[str, list[Value]]:
-        found: dict[str, list[Value]] = {}
-        known = dict(self.inherited)
-        for folder in reversed(self.folder.upwards):
-            for name in reversed(names):
-                source = self._dotenv.get(os.path.join(folder.path, name))
-                holder = folder / os.path.dirname(source) if source else folder
-                for key, text in assignments(holder, os.path.basename(source or name)):
-                    text = expanded(text, known)
-                    known[key] = self.inherited.get(key, text)
-                    found.setdefault(key, []).insert(0, Value(text, folder.relative(name)))
+    def _read(self, names: tuple[str, ...], outer: _Values) -> _Values:
+        found = dict(outer)
+        known = {name: values[0].text for name, values in outer.items()} | dict(self._inherited)
+        for name in reversed(names):
+            path = os.path.join(self.folder.path, name)
+            folder, file = os.path.split(self._dotenv.get(path, path))
+            content, shown, own = (self.folder / folder).head(file), self.folder.relative(name), {}
+            for binding in parse_stream(io.StringIO(content, newline=None)):
+                if binding.key and binding.value is not None:
+                    own[binding.key] = text = expanded(binding.value, known)
+                    known[binding.key] = self._inherited.get(binding.key, text)
+            found |= {key: [Value(text, shown), *found.get(key, ())] for key, text in own.items()}
         return found
 
 
-def assignments(folder: Folder, file: str) -> Iterator[tuple[str, str]]:
-    for binding in parse_stream(io.StringIO(folder.head(file), newline=None)):
-        if binding.key and binding.value is not None:
-            yield binding.key, binding.value
+def variables_of(
+    folders: Iterable[Folder], dotenv: Mapping[str, str], inherited: Mapping[str, str]
+) -> Iterator[Variables]:
+    """A folder's files add to those of the folders around it. Each file is parsed once."""
+    read: dict[Folder, Variables] = {}
+    for folder in folders:
+        outer = None
+        for around in reversed(folder.upwards):
+            outer = read[around] = read.get(around) or Variables(around, dotenv, inherited, outer)
+        yield read[folder]
 
 
 def expanded(text: str, known: Mapping[str, str]) -> str:
