@@ -49,6 +49,10 @@ class TaskReactor:
                 scope = self._waits[endpoint, event] = trio.CancelScope()
                 self._tasks.start_soon(self._drive, endpoint, event, scope)
 
+    def defer(self, endpoint: Endpoint, now: float) -> None:
+        """Called from `advance`: advance the endpoint once more, before any other task runs."""
+        endpoint.advance(now)
+
     def close(self) -> None:
         self._waits.clear()
 
@@ -68,6 +72,7 @@ if sys.platform == "linux":
         def __init__(self) -> None:
             self._epoll = select.epoll()
             self._endpoints: dict[int, Endpoint] = {}
+            self._deferred: list[Endpoint] = []
 
         async def run(self, task_status: trio.TaskStatus[None]) -> None:
             task_status.started()
@@ -76,14 +81,25 @@ if sys.platform == "linux":
             while True:
                 await trio.lowlevel.wait_readable(self._epoll)
                 slice_end = perf_counter() + TIME_SLICE
-                while ready := poll(0):
+                while ready := [(descriptor, endpoints[descriptor]) for descriptor, _ in poll(0)]:
                     now = clock()
-                    for descriptor, _ in ready:
-                        if descriptor in endpoints:
-                            endpoints[descriptor].advance(now)
+                    for descriptor, endpoint in ready:
+                        if endpoints.get(descriptor) is endpoint:
+                            endpoint.advance(now)
                         if perf_counter() > slice_end:
+                            self._advance_deferred(now)
                             await trio.lowlevel.checkpoint()
-                            now, slice_end = clock(), perf_counter() + TIME_SLICE
+                            slice_end = perf_counter() + TIME_SLICE
+                    if self._deferred:
+                        self._advance_deferred(now)
+
+        def defer(self, endpoint: Endpoint, now: float) -> None:
+            self._deferred.append(endpoint)
+
+        def _advance_deferred(self, now: float) -> None:
+            for endpoint in self._deferred:
+                endpoint.advance(now)
+            self._deferred.clear()
 
         def watch(self, endpoint: Endpoint, before: int, events: int) -> None:
             descriptor = endpoint.socket.fileno()

@@ -2,7 +2,9 @@
 
 import errno
 import os
+import re
 import stat
+from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext, suppress
 from itertools import islice
@@ -11,9 +13,10 @@ import msgspec
 
 from actors.runtime.files import open_for_reading
 from actors.static import paths
+from actors.static.media import COPY_SUFFIXES
 from actors.static.request import Validators
 from actors.static.secrets import MAX_SECRET_BYTES, is_secret, may_be_secret, uncompressed_path
-from actors.static.system import Version, mode_and_version, read_at, true_path, version_of
+from actors.static.system import Version, open_unnoticed, read_at, status_and_version, true_path, version_of
 
 # File times are in nanoseconds.
 SECOND = 1_000_000_000
@@ -23,9 +26,14 @@ TICK = 20_000_000
 COARSE_TICK = 2 * SECOND
 # Files that were requested in the second of their change. This covers several rebuilds of a large app.
 MAX_HISTORY = 4096
+# Reading this many names of a folder takes about a millisecond.
+MAX_LISTED = 2000
+# Windows can list a folder only by its name.
+LISTS_BY_DESCRIPTOR = os.scandir in os.supports_fd
 
 # These errors mean that the server lacks resources, not that a file is missing.
 _SHORTAGES = frozenset({errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOBUFS})
+_COMPRESSED_COPY = re.compile(f"(?:{'|'.join(map(re.escape, COPY_SUFFIXES))})(?![^/])")
 
 
 class File(msgspec.Struct, frozen=True):
@@ -62,6 +70,61 @@ class Child(msgspec.Struct, frozen=True):
     mtime: float
 
 
+class PublicFolder(msgspec.Struct, frozen=True, gc=False):
+    """A folder of the site, as it is for as long as the dependencies of its `Lookup` are unchanged."""
+
+    path: str
+    location: str
+    # The kernel's name for the folder.
+    real_location: str
+    device: int
+    found_at: int
+    # The inode of each regular file. Empty if the folder is too large to list, or has compressed copies.
+    inodes: dict[str, int]
+
+    def open(self, name: str, now: int) -> tuple[int, Version] | None:
+        """Open a regular file that is stable and has no compressed copy. Raises `OSError`."""
+        location, inode = self.location + name, self.inodes.get(name)
+        if inode is None and not _is_plain_file(location):
+            return None
+        descriptor = open_unnoticed(location)
+        try:
+            status, version = status_and_version(descriptor)
+            # A link may have been swapped in. But an inode that was listed in the folder, and is unchanged
+            # since before that, is the listed file. About any other file we ask the kernel, which is slower.
+            is_listed = status.st_ino == inode and status.st_dev == self.device
+            if (is_listed and status.st_ctime_ns < self.found_at and is_stable(version, self.found_at)) or (
+                stat.S_ISREG(status.st_mode)
+                and is_stable(version, now)
+                and true_path(descriptor) == self.real_location + name
+            ):
+                return descriptor, version
+        except OSError:
+            pass
+        os.close(descriptor)
+        return None
+
+
+def _is_plain_file(location: str) -> bool:
+    is_regular = stat.S_ISREG(os.lstat(location).st_mode)
+    return is_regular and not any(os.access(location + suffix, os.F_OK) for suffix in COPY_SUFFIXES)
+
+
+def _inodes_of_plain_files(entries: Iterator[os.DirEntry[str]]) -> dict[str, int]:
+    listed = list(islice(entries, MAX_LISTED + 1))
+    # Some disks ignore case.
+    if len(listed) > MAX_LISTED or _COMPRESSED_COPY.search(
+        "/".join([entry.name for entry in listed]).lower()
+    ):
+        return {}
+    # A folder that is listed by its name may have been swapped too, so its inodes prove nothing.
+    return {
+        entry.name: entry.inode() if LISTS_BY_DESCRIPTOR else -1
+        for entry in listed
+        if entry.is_file(follow_symlinks=False)
+    }
+
+
 Entry = File | Folder | Forbidden | None
 SECRET = Forbidden("a dotenv file or a private key")
 _NOT_A_FILE = Forbidden("not a regular file")
@@ -87,7 +150,7 @@ class ValidatorHistory:
 
     def __init__(self) -> None:
         # For a path and a recent second: the first version that got this second as its `Last-Modified`.
-        self._first: dict[tuple[str, int], Version | None] = {}
+        self._first: OrderedDict[tuple[str, int], Version | None] = OrderedDict()
 
     def validators(self, path: str, version: Version, now: int) -> Validators:
         inode, size, mtime, ctime = version
@@ -95,13 +158,15 @@ class ValidatorHistory:
         # The ETag of a file that has just changed is valid only for this response.
         etag = b'"%x-%x-%x-%x"' % (stable or (inode, size, now, 0))
         # Use the ctime too, because `cp -p`, `rsync` and reproducible builds keep a changed file's mtime.
-        changed = max(ctime, mtime if mtime <= now else 0, 0)
-        second = min(changed, now) // SECOND
+        changed = mtime if ctime < mtime <= now else ctime
+        second = (now if changed > now else changed if changed > 0 else 0) // SECOND
         if now - changed < SECOND + COARSE_TICK:
-            self._first.setdefault((path, second), stable)
+            first = self._first.setdefault((path, second), stable)
             if len(self._first) > MAX_HISTORY:
-                del self._first[next(iter(self._first))]
-        return Validators(etag, second, self._first.get((path, second), stable) == version == stable)
+                self._first.popitem(last=False)
+        else:
+            first = self._first.get((path, second), stable)
+        return Validators(etag, second, stable is not None and first == version)
 
 
 class Lookup:
@@ -121,6 +186,8 @@ class Lookup:
         # The version of a folder also proves which names are missing from it.
         self.dependencies: dict[str, Version] = {}
         self.cacheable = True
+        # The versions of folders that were examined after the request arrived, and need no second look.
+        self.known_versions: dict[str, Version] = {}
 
     def find(self, path: str) -> Entry:
         """What is at a path below the root, in whichever Unicode form the disk has the name."""
@@ -146,16 +213,23 @@ class Lookup:
         """Up to `limit` entries in no order, or None if the folder is not a public folder of the site."""
         self.cacheable = False
         try:
-            # Windows can list a folder only by its name.
-            with (
-                self._open_public_folder(folder) as descriptor,
-                os.scandir(descriptor if os.scandir in os.supports_fd else self._root + folder) as entries,
-            ):
+            with self._scan_public_folder(folder) as (*_, entries):
                 return list(islice(filter(None, (self._child(folder, entry) for entry in entries)), limit))
         except OSError as error:
             if error.errno in _SHORTAGES:
                 raise
             return None
+
+    def public_folder(self, path: str) -> PublicFolder | None:
+        """None if the lookup is not `cacheable`. Raises `OSError` if there is no such public folder."""
+        self._depend_on_folders(path)
+        if not self.cacheable:
+            return None
+        with self._scan_public_folder(path) as (descriptor, real_location, real_path, entries):
+            if real_path != path:
+                self._depend_on_folders(real_path)
+            device, inodes = os.fstat(descriptor).st_dev, _inodes_of_plain_files(entries)
+        return PublicFolder(path, self._root + path, real_location, device, self._now, inodes)
 
     def close(self) -> None:
         while self._descriptors:
@@ -186,8 +260,8 @@ class Lookup:
 
     def _open(self, path: str) -> File | Forbidden:
         self._descriptors.append(descriptor := open_for_reading(self._root + path))
-        mode, version = mode_and_version(descriptor)
-        if not stat.S_ISREG(mode):
+        status, version = status_and_version(descriptor)
+        if not stat.S_ISREG(status.st_mode):
             return _NOT_A_FILE
         real_path = self._below_root(true_path(descriptor))
         if real_path is None:
@@ -222,21 +296,23 @@ class Lookup:
         for name in path.split("/"):
             if location not in self.dependencies:
                 try:
-                    self._depend_on(location, version_of(location))
+                    self._depend_on(location, self.known_versions.get(location) or version_of(location))
                 except OSError:  # The version of the parent proves that this folder is missing.
                     self.cacheable &= location != self._root and not os.path.lexists(location[:-1])
                     return
             location += name + "/"
 
     @contextmanager
-    def _open_public_folder(self, path: str) -> Iterator[int]:
-        """Raises `OSError` if the folder is hidden or outside the root."""
+    def _scan_public_folder(self, path: str) -> Iterator[tuple[int, str, str, Iterator[os.DirEntry[str]]]]:
+        """The folder's real location, real path and entries. Raises `OSError` if it is not public."""
         descriptor = open_for_reading(self._root + path)
         try:
-            real_path = self._below_root(true_path(descriptor).removesuffix("/") + "/")
+            real_location = true_path(descriptor).removesuffix("/") + "/"
+            real_path = self._below_root(real_location)
             if real_path is None or not paths.is_public_destination(real_path):
                 raise PermissionError
-            yield descriptor
+            with os.scandir(descriptor if LISTS_BY_DESCRIPTOR else self._root + path) as entries:
+                yield descriptor, real_location, real_path, entries
         finally:
             os.close(descriptor)
 
@@ -245,7 +321,7 @@ class Lookup:
             return None
         with suppress(OSError):
             if entry.is_dir():
-                with self._open_public_folder(path) if entry.is_symlink() else nullcontext():
+                with self._scan_public_folder(path) if entry.is_symlink() else nullcontext():
                     return Child(entry.name + "/", 0, entry.stat().st_mtime)
             if entry.is_file() and (not (entry.is_symlink() or may_be_secret(path)) or self._serves(path)):
                 return Child(entry.name, entry.stat().st_size, entry.stat().st_mtime)

@@ -13,7 +13,7 @@ import msgspec
 from actors.model.problem import Problem, problem
 from actors.static import paths
 from actors.static.app_shell import is_shell, only_redirects
-from actors.static.disk import File, Folder, Forbidden, Lookup, ValidatorHistory, as_root
+from actors.static.disk import File, Folder, Forbidden, Lookup, PublicFolder, ValidatorHistory, as_root
 from actors.static.media import UNKNOWN, media_type
 
 INDEX = "index.html"
@@ -65,6 +65,20 @@ class Layout:
         if f"{path}/" == self._url_path:
             return OtherSlash()
         return next(filter(None, (self._at(lookup, path[len(base) :]) for base in bases)), None)
+
+    def locate_folder(self, lookup: Lookup, folder: str) -> PublicFolder | None:
+        """A folder whose files are what `locate` gives for their names. `folder` is empty or ends in `/`."""
+        if not paths.is_public(folder):
+            return None
+        bases = list(filter(folder.startswith, self._bases))
+        if not bases or self._at(lookup, bases[0]) is not None:
+            return lookup.public_folder(folder)
+        if self._url_path.endswith("/") and self._url_path.count("/") == folder.count("/") + 1:
+            return None  # One name in this folder may be the base without its slash, which is a redirect.
+        for below in (folder[len(base) :] for base in bases):
+            if not below or lookup.find(below[:-1]):
+                return lookup.public_folder(below)
+        return None
 
     def index(self, lookup: Lookup, folder: str = "") -> File | Forbidden | None:
         for name in self.index_names:

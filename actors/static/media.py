@@ -77,6 +77,7 @@ HTML, CSS, PLAIN_TEXT = _TYPES["html"], _TYPES["css"], _TYPES["txt"]
 MAY_BE_TEXT = frozenset({UNKNOWN, *(_TYPES[extension] for extension in ("csv", "md", "ts", "txt", "yaml"))})
 # Codings and the suffixes of their files, with the better compression first.
 CODINGS = ((b"br", ".br"), (b"gzip", ".gz"))
+COPY_SUFFIXES = tuple(suffix for _, suffix in CODINGS)
 _BUILD_FILES = (".js", ".mjs", ".css", ".wasm", ".data", ".symbols.json")
 
 

@@ -9,6 +9,8 @@ from urllib.parse import quote_from_bytes, unquote_to_bytes
 # No system opens a longer path, and normalizing Unicode takes quadratic time.
 MAX_PATH = 4096
 
+# Most targets have nothing to decode.
+_PLAIN_TARGET = re.compile(rb"/((?:[\w.@~+-]{1,100}+/){0,30}+[\w.@~+-]{0,100}+)")
 _BAD_ESCAPE = re.compile(rb"%(?![0-9A-Fa-f]{2})")
 # The files that configure a site. Some disks ignore case.
 _RULE_FILES = re.compile(r"_(?:headers|redirects)", re.IGNORECASE)
@@ -26,6 +28,8 @@ _SPECIAL_ON_WINDOWS = re.compile(
 
 def decode(target: bytes) -> str | None:
     """The path of a target, decoded once: `a/b`, `a/b/`, or empty for the root. None if it is malformed."""
+    if plain := _PLAIN_TARGET.fullmatch(target):
+        return plain[1].decode()
     raw = target.partition(b"?")[0]
     if b"%" in raw:
         if _BAD_ESCAPE.search(raw):
@@ -42,9 +46,9 @@ def decode(target: bytes) -> str | None:
 
 def is_public(path: str, windows: bool = sys.platform == "win32") -> bool:
     """Whether a request may name this path. No name may start with a dot, which also rules out `..`."""
-    return not (
-        _HIDDEN.search(path) or _RULE_FILES.fullmatch(path) or (windows and _SPECIAL_ON_WINDOWS.search(path))
-    )
+    if (path[:1] in "._" or "/." in path) and (_HIDDEN.search(path) or _RULE_FILES.fullmatch(path)):
+        return False
+    return not (windows and _SPECIAL_ON_WINDOWS.search(path))
 
 
 def is_public_destination(path: str) -> bool:

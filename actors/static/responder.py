@@ -1,4 +1,4 @@
-"""Turns the head of a request into an answer, from the cache or from the disk."""
+"""Turns the head of a request into an answer: from the cache, or the long way, by parsing and routing it."""
 
 import os
 import time
@@ -9,19 +9,18 @@ from functools import partial
 import trio
 
 from actors.net.http import Rejection
-from actors.static.cache import Cache, CachedFile
+from actors.static.cache import Cache
 from actors.static.disk import SECOND, TICK, JustChanged, Lookup, ValidatorHistory, as_root
 from actors.static.hosts import AllowedHosts
 from actors.static.layout import Layout
 from actors.static.log import SiteLog
+from actors.static.new_files import NewFiles
 from actors.static.request import Request, parse
-from actors.static.response import Answer, end_of_head, plain, render
+from actors.static.response import SMALL_FILE, Answer, CachedFile, end_of_head, plain, render
 from actors.static.routing import respond
 from actors.static.rule_files import RuleFiles
 from actors.static.system import read_at
 
-# Up to this size, one write from memory is cheaper than opening the file again for `sendfile`.
-SMALL_FILE = 32 * 1024
 FOREIGN_HOST = "this site answers only to localhost and to this machine's Tailscale names"
 
 
@@ -39,11 +38,10 @@ class Responder:
         self._layout = layout
         self._hosts = hosts
         self._cache = cache
-        # Identifies the site in the cache. The cache outlives the site, and must not keep it in memory.
-        self._key = object()
-        self.cached: Callable[[bytes, float], Answer | None] = partial(cache.get, self._key)
         self._history = ValidatorHistory()
         self._rules = RuleFiles(self.log.write)
+        self._new_files = NewFiles(self._root, layout, self._rules, self._history)
+        self.cached: Callable[[bytes, float], Answer | None] = partial(cache.get, self._new_files)
         # Read the rule files now, so that their bad lines are logged before the first request.
         with suppress(OSError), closing(Lookup(self._root, self._history, time.time_ns())) as lookup:
             self._rules.refresh(lookup)
@@ -98,6 +96,6 @@ class Responder:
             whole = response.headers + end + body if response.status == 200 else b""
             cached = CachedFile(location, file.version, condition, not_modified, whole, is_large)
             del lookup.dependencies[location]
-            self._cache.put(self._key, head, request, cached, tuple(lookup.dependencies.items()))
+            self._cache.put(self._new_files, head, request, cached, tuple(lookup.dependencies.items()))
         data = render(response, request, second) + body
         return Answer(data, request.keep_alive, request.has_body or is_large, descriptor, span)

@@ -11,7 +11,10 @@ from actors.static.disk import File, Lookup
 from actors.static.media import CODINGS, HTML, MAY_BE_TEXT, compressed_build_file, media_type
 from actors.static.request import Request, accepts, failed_precondition, format_date, wanted_range
 from actors.static.rule_files import CustomHeaders, with_custom_headers
+from actors.static.system import Version
 
+# Up to this size, one write from memory is cheaper than opening the file again for `sendfile`.
+SMALL_FILE = 32 * 1024
 # With `no-cache`, a browser asks again every time. It does not even remember a 301 redirect.
 COMMON_HEADERS = b"Cache-Control: no-cache\r\nX-Content-Type-Options: nosniff\r\n"
 VARY = b"Vary: Accept-Encoding\r\n"
@@ -46,10 +49,40 @@ class Answer(msgspec.Struct, frozen=True, gc=False):
     linger: bool = False
     descriptor: int | None = None
     span: range = range(0)
+    # Whether all of it is in `data`, and has just been read from the disk.
+    was_read: bool = False
+
+
+class CachedFile(msgspec.Struct, frozen=True, gc=False):
+    """A file and its two answers. Each answer begins after its `Date` header."""
+
+    location: str
+    version: Version
+    # The `If-None-Match` line of a client that has this version.
+    condition: bytes
+    not_modified: bytes
+    # Empty if only the 304 is known. For a large file this is only the head, and the body comes from disk.
+    whole: bytes
+    is_large: bool
 
 
 def content_headers(content_type: bytes, length: int) -> bytes:
     return b"Content-Type: %s\r\nContent-Length: %d\r\n" % (content_type, length)
+
+
+def revalidation_headers(vary: bytes, etag: bytes) -> bytes:
+    """The headers of a file's 304. Its 200 begins with them too."""
+    return b"%s%sETag: %s\r\n" % (COMMON_HEADERS, vary, etag)
+
+
+def body_headers(modified: int, content_type: bytes, length: int) -> bytes:
+    lines = b"Last-Modified: %s\r\nAccept-Ranges: bytes\r\nContent-Type: %s\r\nContent-Length: %d\r\n"
+    return lines % (format_date(modified), content_type, length)
+
+
+def etag_for(etag: bytes, coding: bytes, custom: CustomHeaders) -> bytes:
+    """A 304 cannot remove a header from the browser's copy, so different headers need a different ETag."""
+    return b'%s-%x"' % (etag[:-1], zlib.crc32(b"".join((coding, *custom, *custom.values()))))
 
 
 def type_of(file: File) -> bytes:
@@ -89,10 +122,8 @@ def file_response(
 
     current = lookup.validators(file)
     if custom or name != source.path:
-        # A 304 cannot remove a header from the browser's copy, so different headers need a different ETag.
-        digest = zlib.crc32(b"".join((coding, *custom, *custom.values())))
-        current = replace(current, etag=b'%s-%x"' % (current.etag[:-1], digest))
-    headers = b"%s%sETag: %s\r\n" % (COMMON_HEADERS, vary, current.etag)
+        current = replace(current, etag=etag_for(current.etag, coding, custom))
+    headers = revalidation_headers(vary, current.etag)
     not_modified = with_custom_headers(headers, custom, has_file=False)
     match failed_precondition(request.headers, current):
         case 304:
@@ -109,9 +140,10 @@ def file_response(
         headers += b"Content-Range: bytes %d-%d/%d\r\n" % (span[0], span[-1], file.size)
     if coding:
         headers += b"Content-Encoding: %s\r\n" % coding
-    headers += b"Last-Modified: %s\r\nAccept-Ranges: bytes\r\n" % format_date(current.modified)
     content_type = type_of(source) if name == source.path else media_type(name)
-    headers = with_custom_headers(headers + content_headers(content_type, len(span)), custom, True)
+    headers = with_custom_headers(
+        headers + body_headers(current.modified, content_type, len(span)), custom, True
+    )
     return Response(status, headers, b"", file, span, "", current.etag, not_modified)
 
 

@@ -139,7 +139,7 @@ class RuleFiles:
 
     def refresh(self, lookup: Lookup) -> None:
         """Call this before any other use of the lookup."""
-        if self._dependencies and unchanged(self._dependencies):
+        if self._dependencies and unchanged(self._dependencies, lookup.known_versions):
             lookup.dependencies.update(self._dependencies)
         else:
             self.headers = self._read(lookup, "_headers", parse_headers, self.headers)

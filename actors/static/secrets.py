@@ -13,7 +13,7 @@ from actors.static.media import UNKNOWN, media_type
 MAX_SECRET_BYTES = 64 * 1024
 
 # Every other known type is a page, a script, an image or the like, whatever the file is called.
-_SUSPECT_TYPES = frozenset({UNKNOWN, *map(media_type, (".txt", ".json", ".gz", ".zip"))})
+SUSPECT_TYPES = frozenset({UNKNOWN, *map(media_type, (".txt", ".json", ".gz", ".zip"))})
 _COMPRESSED = re.compile(r"\.(?:gz|br|zst|xz|bz2|zip)$")
 _BACKUP = re.compile(r"(?:~|\.(?:bak|backup|old|orig|save))$")
 
@@ -45,7 +45,7 @@ _BABYLON_TEXTURE = b"\x86\x16\x87\x96\xf6\xd6\x96\x36"
 
 def may_be_secret(path: str) -> bool:
     """False for most files of a site, which then need not be read."""
-    return media_type(path) in _SUSPECT_TYPES
+    return media_type(path) in SUSPECT_TYPES
 
 
 def uncompressed_path(path: str) -> str:

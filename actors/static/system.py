@@ -16,6 +16,8 @@ Dependencies = tuple[tuple[str, Version], ...]
 MORE_FOLLOWS = int(getattr(socket, "MSG_MORE", 0))
 # How much is read at a time without `sendfile`. The part that the socket does not accept is read again.
 COPY_CHUNK = 256 * 1024
+if sys.platform == "linux":
+    _UNNOTICED = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | os.O_NOATIME
 
 
 def send_by_copying(sock: socket.socket, descriptor: int, offset: int, count: int) -> int:
@@ -24,10 +26,23 @@ def send_by_copying(sock: socket.socket, descriptor: int, offset: int, count: in
     return sock.send(data) if data else 0
 
 
-def unchanged(dependencies: Dependencies) -> bool:
+def open_unnoticed(location: str) -> int:
+    """Open a file for reading, and keep its atime. Updating that would cost a write for each new file."""
+    if sys.platform == "linux":
+        try:
+            return os.open(location, _UNNOTICED)
+        except PermissionError:  # Only a file's owner may ask for that.
+            pass
+    return open_for_reading(location)
+
+
+def unchanged(dependencies: Dependencies, known_versions: dict[str, Version]) -> bool:
+    """Looks only at the locations that are not in `known_versions`, and adds them."""
     try:
         for location, version in dependencies:
-            if version_of(location) != version:
+            if location not in known_versions:
+                known_versions[location] = version_of(location)
+            if known_versions[location] != version:
                 return False
     except OSError:
         return False
@@ -49,8 +64,8 @@ if sys.platform == "win32":
         os.lseek(descriptor, offset, os.SEEK_SET)
         return os.read(descriptor, count)
 
-    def mode_and_version(descriptor: int) -> tuple[int, Version]:
-        return os.fstat(descriptor).st_mode, version_of(descriptor)
+    def status_and_version(descriptor: int) -> tuple[os.stat_result, Version]:
+        return os.fstat(descriptor), version_of(descriptor)
 
     def true_path(descriptor: int) -> str:
         path = ctypes.create_unicode_buffer(_LONGEST_PATH)
@@ -79,9 +94,9 @@ else:
     def read_at(descriptor: int, offset: int, count: int) -> bytes:
         return os.pread(descriptor, count, offset)
 
-    def mode_and_version(descriptor: int) -> tuple[int, Version]:
+    def status_and_version(descriptor: int) -> tuple[os.stat_result, Version]:
         status = os.fstat(descriptor)
-        return status.st_mode, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        return status, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
     def true_path(descriptor: int) -> str:
         """The kernel's name for an open file. Swapping links cannot falsify it."""

@@ -90,9 +90,9 @@ def main():
         progress("loading a page in Chromium")
         titles = [
             "500 modules (ms)",
-            "First load",
+            "New files",
             "Reload",
-            "Server's CPU, first load",
+            "Server's CPU, new files",
             "Server's CPU, reload",
         ]
         print_table(titles, measure_page(servers[:2], world.project, PAGE_ROUNDS))

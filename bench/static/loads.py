@@ -1,9 +1,11 @@
 """The files of the site, the requests for them, and running wrk."""
 
 import os
+import random
 import re
 import shutil
 import subprocess
+import time
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -13,8 +15,11 @@ KIB, MIB = 1 << 10, 1 << 20
 # Python's manual as Sphinx built it, from Debian's python3-doc.
 REAL_SITE = Path("/usr/share/doc/python3/html")
 MODULES = 1000
-# Several times more files than the cache holds, so each file is evicted before it is requested again.
-UNCACHED = 30_000
+# A build has apps of 25 folders with 20 modules each. A server gets through fewer in one turn, or else it has
+# dropped the first from its cache long before: they are eight times more than dsh-nursery's cache holds.
+APPS, FOLDERS_EACH, MODULES_EACH = 80, 25, 20
+# Seconds from the end of a build to the first request.
+AFTER_A_BUILD = 0.05
 # At most this many responses of a load are compared with their files.
 CHECKED = 1100
 # Chromium's request for a module. The `Referer` is the importing module.
@@ -49,6 +54,8 @@ class Load:
     browser: bool = False
     revalidates: bool = False
     keep_alive: bool = True
+    # The site, if its files are to be new in each turn.
+    rebuilds: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -69,9 +76,9 @@ def lay_out(root):
     assert len(files) >= 1000
     modules = scripts(root, "assets", MODULES)
     return [
-        Load("First load", modules, browser=True),
-        Load("Reload", modules, browser=True, revalidates=True),
-        Load("Uncached", scripts(root, "many", UNCACHED), browser=True),
+        Load("New files", build(root), browser=True, rebuilds=root),
+        Load("Cached files", modules, browser=True),
+        Load("Cached, 304", modules, browser=True, revalidates=True),
         Load("1 KiB", ("/1k.bin",)),
         Load("100 KiB", ("/100k.bin",)),
         Load("10 MiB", ("/10m.bin",), connections=8),
@@ -80,8 +87,26 @@ def lay_out(root):
     ]
 
 
+def build(root):
+    """The modules of one app after another. Imports lead from folder to folder in no order."""
+    targets, order = [], random.Random(0)
+    for app in range(APPS):
+        folders = (f"dist/app-{app}/feature-{number // 5}/part-{number}" for number in range(FOLDERS_EACH))
+        modules = [target for folder in folders for target in scripts(root, folder, MODULES_EACH)]
+        targets += order.sample(modules, len(modules))
+    return tuple(targets)
+
+
+def rebuild(load):
+    """Give each file and folder a new time, so that nothing that a server knows of them still holds."""
+    for folder, _, names in os.walk(load.rebuilds / "dist"):
+        for name in ("", *names):
+            os.utime(f"{folder}/{name}")
+    time.sleep(AFTER_A_BUILD)
+
+
 def scripts(root, folder, count):
-    (root / folder).mkdir()
+    (root / folder).mkdir(parents=True)
     targets = tuple(f"/{folder}/module-{number}.js" for number in range(count))
     for target in targets:
         (root / target[1:]).write_text(os.urandom(KIB).hex())
@@ -141,6 +166,8 @@ def start_wrk(load, server, seconds):
     else:  # A script slows wrk down, so a single target uses none.
         headers = {"Host": server.host} | headers_for(load, server, load.targets[0])
         command += (f"--header={name}: {value}" for name, value in headers.items())
+    if load.rebuilds:
+        rebuild(load)
     wrk = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     with wrk.stdin:
         wrk.stdin.write(requests)

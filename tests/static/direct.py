@@ -17,6 +17,19 @@ def new_responder(root, entry="", path=""):
     return Responder(str(root), Layout(entry, path), hosts, Cache(hosts))
 
 
+def write(file, content):
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_bytes(content)
+
+
+def recall(responder, head):
+    return responder.cached(head, time.perf_counter())
+
+
+def from_disk(responder, head):
+    return received(responder.answer(head, may_postpone=False))
+
+
 def settle():
     """What has been written by now can be cached after this."""
     time.sleep(1.1 * TICK / SECOND)

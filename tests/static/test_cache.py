@@ -14,23 +14,19 @@ from hypothesis import strategies as st
 
 from actors.desktop.tailscale import Route
 from actors.net.http import MAX_FIELDS, HeadReader, Rejection
-from actors.static import cache
+from actors.static import cache, disk
 from actors.static.cache import CACHE_SECONDS
 from actors.static.hosts import REFRESH_INTERVAL
-from actors.static.responder import SMALL_FILE
-from actors.static.system import unchanged
-from tests.static.direct import new_responder, received, settle
+from actors.static.response import SMALL_FILE
+from actors.static.system import unchanged, version_of
+from tests.static.direct import from_disk, new_responder, recall, received, settle, write
 from tests.static.wire import NAVIGATION, request
 from tests.support.waiting import until
 
 FILES = ("index.html", "about.html", "a/index.html", "a/b/f.js", "big.js", "g.js.gz")
 TARGETS = ("/", "/about", "/a/", "/a/b/f.js", "/big.js", "/g.js.gz", "/link.js", "/shop/a/b/f.js", "/alias")
+UNSEEN = ("//big.js", "/a//b/f.js", "/shop//a/b/f.js", "/a/later")
 BROWSER = b"Host: localhost\r\nAccept: */*\r\nReferer: %s\r\nAccept-Encoding: gzip, br\r\n%s\r\n"
-
-
-def write(file, content):
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_bytes(content)
 
 
 def lay_out(root):
@@ -45,14 +41,6 @@ def lay_out(root):
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
     return lay_out(tmp_path_factory.mktemp("site"))
-
-
-def recall(responder, head):
-    return responder.cached(head, time.perf_counter())
-
-
-def from_disk(responder, head):
-    return received(responder.answer(head, may_postpone=False))
 
 
 def test_a_page_load_and_its_reload_come_from_the_cache_although_no_request_repeats(root):
@@ -184,6 +172,10 @@ def test_no_change_to_the_disk_leaves_a_wrong_answer_in_the_cache(changes):
             for head in heads.copy():
                 etag = from_disk(responder, head)[0].headers.get("etag", '"none"')
                 heads.append(head[:-2] + f"If-None-Match: {etag}\r\n\r\n".encode())
+            # Now the server knows the folders, but has never seen these files.
+            for target in UNSEEN:
+                assert recall(responder, request(target + "x", accept_encoding="br")) is None
+                heads.append(request(target, accept_encoding="br"))
             with suppress(OSError):  # An earlier change may have made this one impossible.
                 CHANGES[change](root / name)
             recalled = {head: received(answer) for head in heads if (answer := recall(responder, head))}
@@ -199,8 +191,8 @@ def test_a_request_shares_no_check_that_was_made_before_it_came(site, monkeypatc
     """Right after a check, in the server's own thread, come new rules and then a request."""
     first, second, waiting, followers = site.connect(), site.connect(), [], []
 
-    def check_then_edit(dependencies):
-        verdict = unchanged(dependencies)
+    def check_then_edit(*arguments):
+        verdict = unchanged(*arguments)
         if len(waiting) < newcomers:
             waiting.append(site.connect().send(request()))
         elif not followers:
@@ -217,12 +209,24 @@ def test_a_request_shares_no_check_that_was_made_before_it_came(site, monkeypatc
     assert followers[0].reply().status == 302
 
 
-def test_a_forced_reload_and_an_old_answer_go_to_the_disk(root, monkeypatch):
-    responder, forced = new_responder(root), request(cache_control="no-cache")
-    for head in (request(), forced):
-        assert recall(responder, head) is None
+def test_a_forced_reload_reads_a_file_whose_times_have_not_changed(tmp_path, monkeypatch):
+    write(file := tmp_path / "a.js", b"old")
+    settle()
+    responder, version = new_responder(tmp_path), version_of(str(file))
+    usual, forced = request("/a.js"), request("/a.js", cache_control="no-cache")
+    for head in (usual, forced):
         from_disk(responder, head)
-    assert recall(responder, request()) and not recall(responder, forced)
+    file.write_bytes(b"new")
+    monkeypatch.setattr(cache, "version_of", lambda _: version)
+    monkeypatch.setattr(disk, "status_and_version", lambda descriptor: (os.fstat(descriptor), version))
+    bodies = [received(recall(responder, head))[0].body for head in (usual, forced, usual)]
+    assert bodies == [b"old", b"new", b"new"]
+
+
+def test_an_old_answer_is_dropped(root, monkeypatch):
+    responder = new_responder(root)
+    from_disk(responder, request())
+    assert recall(responder, request())
     later = time.time() + CACHE_SECONDS + 1
     monkeypatch.setattr(time, "time", lambda: later)
     assert recall(responder, request()) is None
@@ -265,3 +269,23 @@ def test_the_cache_keeps_to_its_bound(tmp_path, monkeypatch, size, cookie):
     finally:
         tracemalloc.stop()
     assert bound / 10 < most <= bound + 2 * SMALL_FILE
+
+
+def test_known_folders_keep_to_the_bound_too(tmp_path, monkeypatch):
+    monkeypatch.setattr(cache, "CACHE_BYTES", bound := 200_000)
+    monkeypatch.setattr(disk, "MAX_HISTORY", 10)
+    for number in range(50):
+        write(tmp_path / f"{number}.js", b"")
+    for number in range(100):
+        (tmp_path / str(number)).symlink_to(".")
+    settle()
+    responder, most = new_responder(tmp_path), 0
+    tracemalloc.start()
+    try:
+        for folder in range(100):
+            for head in (request(f"/{folder}/{number}.js") for number in range(50)):
+                recall(responder, head) or responder.answer(head, may_postpone=False)
+            most = max(most, tracemalloc.get_traced_memory()[0])
+    finally:
+        tracemalloc.stop()
+    assert bound / 10 < most <= bound

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from actors.static.disk import SECOND, TICK, ValidatorHistory
 from actors.static.request import Validators, failed_precondition, format_date, parse_date, wanted_range
-from actors.static.responder import SMALL_FILE
+from actors.static.response import SMALL_FILE
 
 CURRENT = Validators(b'"a"', 784111777)
 EARLIER, DATE, LATER = (format_date(CURRENT.modified + offset) for offset in (-1, 0, 1))

@@ -19,7 +19,7 @@ from actors.static import disk, paths
 from actors.static.connection import Connection
 from actors.static.disk import File, ValidatorHistory
 from actors.static.request import parse
-from actors.static.responder import SMALL_FILE
+from actors.static.response import SMALL_FILE
 from tests.static.direct import new_responder, settle
 from tests.static.wire import read_reply, request
 
@@ -114,7 +114,9 @@ def exchange(root, chunks):
         theirs.setblocking(False)
         responder = new_responder(root, path="/base/")
         watched = [0]
-        reactor = SimpleNamespace(watch=lambda endpoint, before, events: watched.append(events))
+        reactor = SimpleNamespace(
+            watch=lambda endpoint, before, events: watched.append(events), defer=Connection.advance
+        )
         server = SimpleNamespace(reactor=reactor, limit=ConnectionLimit(1))
         connection, output = Connection(theirs, server, responder, 0), b""
         for chunk in filter(None, chunks):

@@ -1,0 +1,86 @@
+"""The short way to a file that the cache does not have yet. After a build, that is every file.
+
+Most of what `routing` finds out about a file holds for its whole folder: where the folder is, which rules
+apply, and that it has no links, devices or compressed copies. We find that out once, and the cache remembers
+it. Only a plain file that is requested by its own name goes this way, and it gets what `routing` would give.
+"""
+
+import os
+import time
+from contextlib import closing
+
+from actors.static import paths
+from actors.static.charsets import DECLARING_TYPES, SAMPLE_BYTES, with_declared_charset
+from actors.static.disk import Lookup, PublicFolder, ValidatorHistory
+from actors.static.layout import Layout
+from actors.static.media import MAY_BE_TEXT, media_type
+from actors.static.response import (
+    SMALL_FILE,
+    VARY,
+    VARY_BY_NAVIGATION,
+    CachedFile,
+    body_headers,
+    etag_for,
+    revalidation_headers,
+)
+from actors.static.rule_files import RuleFiles, headers_for, matching_redirects, with_custom_headers
+from actors.static.secrets import MAX_SECRET_BYTES, SUSPECT_TYPES, is_secret, uncompressed_path
+from actors.static.system import Dependencies, Version, read_at
+
+
+class NewFiles:
+    def __init__(self, root: str, layout: Layout, rules: RuleFiles, history: ValidatorHistory) -> None:
+        # Identifies the site in the cache. The cache outlives the site, and must not keep it in memory.
+        self.key = object()
+        self._root = root
+        self._layout = layout
+        self._rules = rules
+        self._history = history
+
+    def find_folder(
+        self, url_folder: str, known_versions: dict[str, Version]
+    ) -> tuple[PublicFolder, Dependencies] | None:
+        """The folder stays valid, and so do the site's rules, while the dependencies are unchanged."""
+        with closing(Lookup(self._root, self._history, time.time_ns())) as lookup:
+            lookup.known_versions = known_versions
+            self._rules.refresh(lookup)
+            folder = self._layout.locate_folder(lookup, url_folder)
+            return (folder, tuple(lookup.dependencies.items())) if folder and lookup.cacheable else None
+
+    def read(self, folder: PublicFolder, path: str, name: str, end_of_head: bytes) -> CachedFile | None:
+        """`name` is the last part of the request's `path`. Raises `OSError`."""
+        rules, now = self._rules, time.time_ns()
+        is_redirected = rules.redirects and any(matching_redirects(rules.redirects, path, exists=True))
+        if is_redirected or not paths.is_public(name) or not (opened := folder.open(name, now)):
+            return None
+        descriptor, version = opened
+        size, content_type = version[1], media_type(name)
+        is_large, is_suspect = size > SMALL_FILE, content_type in SUSPECT_TYPES
+        try:
+            is_needed = not is_large or is_suspect or content_type in DECLARING_TYPES
+            start = read_at(descriptor, 0, MAX_SECRET_BYTES if is_large else size) if is_needed else b""
+        finally:
+            os.close(descriptor)
+        if not is_large and len(start) < size:
+            return None
+        if is_suspect and (uncompressed_path(name) != name or is_secret(name, size, start)):
+            return None
+
+        current = self._history.validators(folder.path + name, version, now)
+        custom = headers_for(rules.headers, path) if rules.headers else None
+        etag = etag_for(current.etag, b"", custom) if custom else current.etag
+        not_modified = revalidation_headers(VARY_BY_NAVIGATION if content_type in MAY_BE_TEXT else VARY, etag)
+        if content_type in DECLARING_TYPES:
+            content_type = with_declared_charset(content_type, start[:SAMPLE_BYTES])
+        headers = not_modified + body_headers(current.modified, content_type, size)
+        if custom:
+            headers = with_custom_headers(headers, custom, has_file=True)
+            not_modified = with_custom_headers(not_modified, custom, has_file=False)
+        return CachedFile(
+            folder.location + name,
+            version,
+            b"If-None-Match: " + etag,
+            not_modified + end_of_head,
+            headers + end_of_head + (b"" if is_large else start),
+            is_large,
+        )
