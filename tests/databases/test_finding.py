@@ -37,6 +37,15 @@ if os.getenv("DB") == "postgres":
         "HOST": os.environ.get("DB_HOST", ""),
     }}
 """
+EITHER = """
+if os.getenv("DATABASE_URL"):
+    DATABASES = {"default": dj_database_url.config()}
+else:
+    config = {"ENGINE": os.getenv("DB_ENGINE") or "django.db.backends.sqlite3", "NAME": "shop"}
+    if os.getenv("SERVER"):
+        config["HOST"] = os.getenv("SERVER")
+    DATABASES = {"default": config}
+"""
 RAILS = """
 default: &default
   adapter: postgresql
@@ -79,6 +88,11 @@ def owners(databases):
         ({".env": URL}, "--user=shop --database=shop", {"DATABASE_URL": OURS}),
         (
             {".env": f"\ufeff# ours\r\nexport {URL[:-1]}\r\n"},
+            "--user=shop --database=shop",
+            {"DATABASE_URL": OURS},
+        ),
+        (
+            dict.fromkeys((".env", ".env.example"), URL.replace("localhost", "shop-db")),
             "--user=shop --database=shop",
             {"DATABASE_URL": OURS},
         ),
@@ -176,6 +190,7 @@ def test_redis_demands_a_password_unless_the_app_cannot_give_one(find, files, cm
     "files",
     [
         {"shop/settings.py": DJANGO},
+        {"settings.py": EITHER, "requirements.txt": "psycopg"},
         {"shop/settings.py": DJANGO, "compose.yaml": COMPOSE, ".env.example": URL},
         {
             "config.py": "URI = os.environ.get('DATABASE_URL', '').replace('a', 'b') or \\\n"
@@ -198,6 +213,7 @@ FAR = "postgres://shop:s3cret@db.example.com/shop"
     [
         ({".env": f"DATABASE_URL={FAR}"}, {}, "db.example.com:5432"),
         ({".env": URL, ".env.local": f"DATABASE_URL={FAR}"}, {}, "db.example.com:5432"),
+        ({".env": URL.replace("localhost", "shop-db"), ".env.example": URL}, {}, "shop-db:5432"),
         ({".env": URL}, {"DATABASE_URL": FAR}, "db.example.com:5432"),
         ({".env": f"{URL}DIRECT_URL={FAR}"}, {}, "db.example.com:5432"),
         ({".env": "DATABASE_URL=postgres://localhost/shop?host=db.example.com"}, {}, "db.example.com:5432"),
@@ -208,6 +224,7 @@ FAR = "postgres://shop:s3cret@db.example.com/shop"
         ({".env": "DATABASE_URL=libsql://shop.turso.io?authToken=s3cret"}, {}, "shop.turso.io"),
         ({".env": "DATABASE_URL=postgres://db/shop"}, {"REMOTE_CONTAINERS": "true"}, "db:5432"),
         ({"settings.py": DJANGO, ".env": "DB=postgres"}, {"PGHOST": "10.0.0.7"}, "10.0.0.7:5432"),
+        ({"settings.py": EITHER}, {"DB_ENGINE": "postgresql", "SERVER": "10.0.0.7"}, "10.0.0.7:5432"),
         ({"config/database.yml": RAILS}, {"DATABASE_URL": FAR}, "db.example.com:5432"),
         ({"config/database.yml": RAILS, ".env": "RAILS_ENV=production"}, {}, "db.example.com:5432"),
         ({".env": "DATABASE_URL=sqlite:////var/lib/shop.db"}, {}, "shop.db"),

@@ -38,6 +38,8 @@ from actors.project.folder import Folder
 
 # A host that stands for a value which the user has yet to give.
 UNSET = "(not set)"
+# A host that stands for any container of the project.
+CONTAINER = "db"
 # A project with more is a collection of examples, of which we cannot tell what it uses.
 MAX_CONNECTIONS = 300
 
@@ -71,7 +73,8 @@ def find_connections(
     folders, sources = parts_and_sources(top)
     variables = list(variables_of(folders, dotenv, inherited))
     compose = Compose(top, variables[0])
-    parts = [_Part(own, sources, compose) for own in variables]
+    in_use = (own for own in variables if not FOR_PRODUCTION.search(own.folder.relative()))
+    parts = [_Part(own, sources, compose) for own in in_use]
     found = [connection for part in parts for connection in part.connections()]
     if len(found) > MAX_CONNECTIONS:
         return [Connection(UNKNOWN, top.path, found[-1].file, {"host": Setting(COMPUTED)})], compose
@@ -126,7 +129,8 @@ class _Part:
         found += (split for split in self._split() if not (declared and split.kind.has_schema))
         # Laravel's example names Redis whether or not anything is set to use it.
         has_no_use = self.folder.has("artisan") and "redis" not in map(self._variables.text, self.names)
-        return map(self._as_loaded, (one for one in found if not (has_no_use and one.kind is REDIS)))
+        used = (one for one in found if not (has_no_use and one.kind is REDIS))
+        return map(self._as_loaded, map(self._with_example_host, used))
 
     def file_of(self, variable: str) -> str:
         written, example = self._variables.written.get(variable, ()), self._variables.examples.get(variable)
@@ -214,7 +218,9 @@ class _Part:
         scripts = "".join(source.text for source in self._sources if source.file.endswith("env.py"))
         is_replaced = re.search(r"""set_main_option|\[.sqlalchemy\.url.\] =|create_\w*engine\(""", scripts)
         for source in self._sources:
-            if not (source.file.endswith(".yml") or (source.file.endswith(".ini") and is_replaced)):
+            if not (
+                source.file.endswith((".yml", ".json")) or (source.file.endswith(".ini") and is_replaced)
+            ):
                 urls = list(fixed_urls(source.text))
                 defaults = {default for _, default in reads(source.text)} if urls else set()
                 for url in urls:
@@ -308,6 +314,13 @@ class _Part:
                     self._variables.text(LIBPQ[role]), connection.variable(role) or LIBPQ[role]
                 )
         return replace(connection, settings=settings)
+
+    def _with_example_host(self, connection: Connection) -> Connection:
+        """An example cannot know the user's network, so its host without a domain is a container's name."""
+        is_bare = re.fullmatch(r"[\w-]+", connection["host"]) and not is_placeholder(connection["host"])
+        is_example = self._is_example(connection.variable("url") or connection.variable("host"))
+        is_container = is_bare and is_example and not connection.on_loopback
+        return connection.with_values({"host": CONTAINER}) if is_container else connection
 
     def _as_loaded(self, connection: Connection) -> Connection:
         """A loader that overrides the environment makes the values in the dotenv files fixed ones."""

@@ -6,7 +6,6 @@ A value that is written out comes in quotes.
 
 import ast
 import re
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
@@ -41,58 +40,73 @@ _ERB = re.compile(r"<%(=?)((?:(?!<%|%>).)*+)%>", re.DOTALL)
 
 
 def django_databases(text: str, value_of: Callable[[str], str]) -> list[Expressions]:
-    """Follow the branches that variables decide. Where a branch cannot be decided, both sides count."""
-    names: dict[str, ast.expr] = {}
-    found: list[Expressions] = []
+    module = _DjangoSettings(value_of)
+    with suppress(SyntaxError, ValueError, RecursionError, MemoryError):
+        module.follow(ast.parse(text).body, is_certain=True)
+    return list(module.databases.values())
 
-    def source(node: ast.expr) -> str:
-        return ast.unparse(names.get(node.id, node) if isinstance(node, ast.Name) else node)
 
-    def holds(test: ast.expr) -> bool | None:
+class _DjangoSettings:
+    """Follows the branches that variables decide. Where a branch cannot be decided, both sides count."""
+
+    def __init__(self, value_of: Callable[[str], str]) -> None:
+        self.databases: dict[ast.AST, Expressions] = {}
+        self._value_of = value_of
+        self._names: dict[str, ast.expr] = {}
+
+    def follow(self, statements: list[ast.stmt], *, is_certain: bool) -> None:
+        for statement in statements:
+            if isinstance(statement, ast.If):
+                body, orelse, outcome = statement.body, statement.orelse, self._holds(statement.test)
+                taken = body + orelse if outcome is None else body if outcome else orelse
+                self.follow(taken, is_certain=is_certain and outcome is not None)
+                continue
+            for node in ast.walk(statement):
+                if isinstance(node, ast.Dict) and (settings := self._settings_in(node)):
+                    self.databases[node] = settings
+            match statement:
+                case ast.Assign([target], value) | ast.AnnAssign(target, _, ast.expr() as value):
+                    self._assign(target, value, is_certain=is_certain)
+
+    def _assign(self, target: ast.expr, value: ast.expr, *, is_certain: bool) -> None:
+        match target:
+            case ast.Name("DATABASES") if is_certain:
+                kept = set(map(self._resolved, ast.walk(value)))
+                self.databases = {node: found for node, found in self.databases.items() if node in kept}
+            case ast.Name(name):
+                self._names[name] = value
+            case ast.Subscript(_, ast.Constant(str(key))) if key in _DJANGO and self.databases:
+                next(reversed(self.databases.values()))[_DJANGO[key]] = self._source(value)
+
+    def _settings_in(self, node: ast.Dict) -> Expressions:
+        settings = {
+            _DJANGO[str(key.value)]: self._source(value)
+            for key, value in zip(node.keys, node.values, strict=True)
+            if isinstance(key, ast.Constant) and key.value in _DJANGO
+        }
+        # Haystack's settings have an ENGINE too, but no NAME.
+        return settings if "kind" in settings and "name" in settings else {}
+
+    def _holds(self, test: ast.expr) -> bool | None:
+        source = self._source(test.left if isinstance(test, ast.Compare) else test)
+        variable, default = next(reads(source), ("", ""))
+        value = self._value_of(variable) or default
         match test:
-            case ast.Compare(left, [ast.Eq() | ast.In()], [right]) if read := next(reads(source(left)), None):
+            case ast.Compare(ast.Constant(str(name)), [ast.In()], [ast.Attribute(attr="environ")]):
+                return bool(self._value_of(name))
+            case ast.Compare(_, [ast.Eq() | ast.In()], [right]) if variable:
                 with suppress(ValueError, TypeError):
                     wanted = ast.literal_eval(right)
-                    return (value_of(read[0]) or read[1]) in ([wanted] if isinstance(wanted, str) else wanted)
-            case ast.Compare(ast.Constant(str(name)), [ast.In()], [ast.Attribute(attr="environ")]):
-                return bool(value_of(name))
-            case ast.Call() | ast.Name() if (read := next(reads(source(test)), None)) and not read[1]:
-                return None if value_of(read[0]) or "True" in source(test) else False
+                    return value in ([wanted] if isinstance(wanted, str) else wanted)
+            case ast.Call() | ast.Name() if variable and not value and "True" not in source:
+                return False
         return None
 
-    def follow(statements: list[ast.stmt], *, is_certain: bool) -> None:
-        for statement in statements:
-            match statement:
-                case ast.If(test, body, orelse):
-                    outcome = holds(test)
-                    taken = body + orelse if outcome is None else body if outcome else orelse
-                    follow(taken, is_certain=is_certain and outcome is not None)
-                    continue
-                case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(
-                    ast.Name(name), _, ast.expr() as value
-                ):
-                    names[name] = value
-                    if name == "DATABASES" and is_certain:
-                        found.clear()
-            for node in ast.walk(statement):
-                if isinstance(node, ast.Dict):
-                    keys = (key.value if isinstance(key, ast.Constant) else None for key in node.keys)
-                    pairs = zip(keys, node.values, strict=True)
-                    settings = {
-                        _DJANGO[key]: source(value)
-                        for key, value in pairs
-                        if isinstance(key, str) and key in _DJANGO
-                    }
-                    # Haystack's and other settings have an ENGINE too.
-                    if "kind" in settings and "name" in settings:
-                        found.append(settings)
+    def _resolved(self, node: ast.AST) -> ast.AST:
+        return self._names.get(node.id, node) if isinstance(node, ast.Name) else node
 
-    with (
-        suppress(SyntaxError, ValueError, RecursionError, MemoryError),
-        warnings.catch_warnings(action="ignore"),
-    ):
-        follow(ast.parse(text).body, is_certain=True)
-    return found
+    def _source(self, node: ast.expr) -> str:
+        return ast.unparse(self._resolved(node))
 
 
 def rails_databases(text: str, environment: str) -> Iterator[Expressions]:
