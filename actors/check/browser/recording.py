@@ -188,7 +188,9 @@ class Recording:
     def on_request_finished(self, request: Request) -> None:
         self._stop_waiting(request)
         if (exchange := self._requests.get(request)) and exchange.kind not in ("script", "stylesheet"):
-            self._note_call()
+            # A busy page's events come late, so the browser's own times are used if it has them.
+            start, duration = request.timing["startTime"], request.timing["responseEnd"]
+            self._note_call((start + duration) / 1000 if start > 0 and duration > 0 else None)
 
     def on_request_failed(self, request: Request) -> None:
         self.on_request_finished(request)
@@ -298,8 +300,9 @@ class Recording:
         if sum(_kind(other) == _kind(error) for other, _ in self.errors.values()) < MAX_ERRORS:
             self.errors.setdefault(key, (error, frames))
 
-    def _note_call(self) -> None:
-        self._called_at = time.time()
+    def _note_call(self, moment: float | None = None) -> None:
+        now = time.time()
+        self._called_at = max(self._called_at, moment if moment and now - 1 < moment < now else now)
 
     def _note_importer(self, request: Request) -> None:
         if request.resource_type == "script":
