@@ -52,7 +52,8 @@ class Monitor:
         """`service` must come with its log."""
         self.service = service
         self.lines: list[tuple[float, str]] = []
-        self.tree = _last_trees.get(service.id, Tree())
+        last = _last_trees.get(service.id, Tree())
+        self.tree = last if service.pid in last.pids else Tree()
         # Whether the service has neither used the CPU nor printed between the last two samples.
         self.idle = False
         self.has_event = False

@@ -239,7 +239,7 @@ def _observation_of_second(monitor: Monitor, branch: int, changes: Changes) -> O
     """Nothing says whether a second server should answer, so only an error shows that it does not."""
     now, edited = time.time(), changes.code.time
     server = next((server for server in monitor.tree.servers[1:] if server.branch == branch), None)
-    if server is None:  # It has ended, and the log has the reason.
+    if server is None or not monitor.service.alive:  # It has ended, and the log has the reason.
         return Observation(now, code_since=now, idle=monitor.idle)
     if changes.restarts and server.since < edited and (failed := _failure(monitor, edited)):
         return Observation(now, "silent", failed, failed=failed, idle=monitor.idle)
