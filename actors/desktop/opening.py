@@ -7,12 +7,15 @@ script or an application outside the sandbox. Files are only selected in the fil
 """
 
 import os
+import plistlib
 import string
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Literal, assert_never
 from urllib.parse import quote
+from xml.parsers.expat import ExpatError
 
 import msgspec
 import trio
@@ -27,6 +30,20 @@ Target = Literal["dir", "file", "url"]
 
 # An opener that fails exits at once. One that still runs after this long is taken to be the browser itself.
 FAILURE_TIMEOUT = 2.0
+
+# macOS records the user's choice of a browser here. Without a record, the browser is Safari.
+_LAUNCH_SERVICES = "Library/Preferences/com.apple.LaunchServices/com.apple.launchservices.secure.plist"
+# How the bundle ids of browsers begin that are built on Chromium or Firefox.
+_RESOLVING_BROWSERS = (
+    "com.google.chrome",
+    "org.chromium.",
+    "com.microsoft.edgemac",
+    "com.brave.",
+    "com.vivaldi.",
+    "com.operasoftware.",
+    "company.thebrowser.",
+    "org.mozilla.",
+)
 
 _REAPER = Path(__file__).with_name("reaper.py")
 _SHOW_ITEMS = (
@@ -59,6 +76,17 @@ def place_of(target: Target, url: str, directory: str, entry: str) -> Place:
     if not (os.path.isdir if target == "dir" else os.path.exists)(path):
         raise Refusal("file-missing", file=path)
     return Place(target, path)
+
+
+def browser_resolves_names(platform: str, home: Path) -> bool:
+    """Whether the default browser resolves `*.localhost` by itself. Safari asks macOS, which may not."""
+    if platform != "darwin":
+        return True
+    with suppress(OSError, ValueError, LookupError, ExpatError):
+        for handler in plistlib.loads((home / _LAUNCH_SERVICES).read_bytes())["LSHandlers"]:
+            if handler.get("LSHandlerURLScheme") == "http":
+                return bool(handler["LSHandlerRoleAll"].lower().startswith(_RESOLVING_BROWSERS))
+    return False
 
 
 def openers(place: Place, platform: str) -> list[tuple[str, ...]]:

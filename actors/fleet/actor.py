@@ -163,11 +163,11 @@ class _Fleet:
                 rows = [row for row in (await self.read()).rows.values() if row.subdomain == subdomain]
                 found = await self.views(*rows) if rows else ()
                 return next((service for service in found if service.speaks_http or not service.url), None)
-            case Report(service_id, lines):
+            case Report(service_id, lines, fallback):
                 if owner := await self._remote.owner_of(service_id):
                     await ask_peer(owner, message, within=PEER_TIMEOUT)
                 else:
-                    await self._roster.ask(service_id, FromBrowser(lines))
+                    await self._roster.ask(service_id, FromBrowser(lines, fallback))
                 return None
             case Retire(service_id):
                 await stopping.stop_unless_needed(self, service_id)

@@ -45,7 +45,7 @@ class FleetClient:
         return tuple(view(row, snapshot, *states.get(row.id, (State(), None)), (), port) for row in rows)
 
     async def start(self, request: Start) -> Service:
-        return await self._ask(request.key, request, request.wait + self.settings.grace + ASK_TIMEOUT)
+        return await self._ask(request.key, request, request.longest_wait + self.settings.grace + ASK_TIMEOUT)
 
     async def stop(self, row: Row) -> Service:
         return await self._remote.stop(row.id) or (await self.views(row))[0]

@@ -9,11 +9,11 @@ from actors.fleet.views import Development, Listing, Removal, Service
 from actors.model.policy import Policy
 from actors.model.problem import Problem
 from actors.model.spec import Patch
-from actors.model.state import State
+from actors.model.state import Fallback, State
 from actors.runtime.events import Batch
 from actors.runtime.mailbox import Request
 from actors.sandbox.callers import Trigger
-from actors.service.messages import ServiceEvent, ToFleet
+from actors.service.messages import DRAIN_TIMEOUT, ServiceEvent, ToFleet
 
 DEFAULT_WAIT = 15.0
 # Enough for most installs, and less than an MCP client waits.
@@ -82,6 +82,11 @@ class Start(Request[Service], frozen=True):
     # Set if the caller is unknown. The fleet then chooses the sandbox that limits the start.
     trigger: Trigger | None = None
 
+    @property
+    def longest_wait(self) -> float:
+        """In a restart, `wait` begins only when the old run has finished its requests."""
+        return self.wait + (DRAIN_TIMEOUT if self.restart else 0)
+
 
 class Stop(Request[Service], frozen=True):
     key: str
@@ -126,10 +131,11 @@ class Locate(Request[Service | None], frozen=True):
 
 
 class Report(Request[None], frozen=True):
-    """Add the errors of a user's tab to the log of a running service."""
+    """Add the errors of a user's tab to the log of a running service, or record that its name falls back."""
 
     service_id: str
-    lines: tuple[str, ...]
+    lines: tuple[str, ...] = ()
+    fallback: Fallback | None = None
 
 
 class NextEvents(Request[Batch[ServiceEvent]], frozen=True):

@@ -28,7 +28,7 @@ from actors.sandbox.callers import Trigger, limit_for_automatic_start, limit_for
 from actors.sandbox.writable import has_had_sessions
 from actors.service.environment import ports_named
 from actors.service.logs.folding import folded
-from actors.service.messages import Launch, Neighbours, Prerequisites, ReadLog, Renew, Settle
+from actors.service.messages import AwaitHalt, Launch, Neighbours, Prerequisites, ReadLog, Renew, Settle
 from actors.service.runs import Facilities
 
 # Enough for a stack trace, and few enough for a model's context.
@@ -82,6 +82,9 @@ class Starter:
         found = await self._launch_or_find_owner(row, launch)
         if isinstance(found, Peer):
             return await self._forward(found, request)
+        if request.restart and request.wait:
+            await self._roster.ask(row.id, AwaitHalt(), LONG_TIMEOUT)
+            deadline = trio.current_time() + request.wait
         is_new_run = request.restart or found is not Phase.RUNNING
         notes = [] if is_new_run else await self._start_stopped_dependencies(row, request)
         service = await self._wait_settled(row, deadline, is_new_run=is_new_run)
@@ -143,7 +146,7 @@ class Starter:
         return await limit_for_automatic_start(row.sandbox, unconfined, self._host, self._settings)
 
     async def _forward(self, peer: Peer, request: Start) -> Service:
-        within = request.wait + self._remote.stop_timeout
+        within = request.longest_wait + self._remote.stop_timeout
         return await ask_with_proof(self._settings.peer_dir, peer, request, within=within)
 
     async def _launch_or_find_owner(self, row: Row, launch: Launch) -> Peer | Phase:

@@ -12,7 +12,7 @@ from actors.model.policy import Policy
 from actors.model.problem import Problem, problem
 from actors.model.protocols import TCP, declared_scheme, is_http
 from actors.model.spec import Kind, Row, Spec
-from actors.model.state import Address, Excerpt, Phase, State, Status, Vitals
+from actors.model.state import Address, Excerpt, Fallback, Phase, State, Status, Vitals
 from actors.model.verdict import Verdict
 from actors.peers.discovery import Owner
 from actors.registry.projects import is_folder_gone
@@ -52,10 +52,13 @@ class Service(Spec, frozen=True, kw_only=True, omit_defaults=True):
     phase: str
     url: str
     named_url: str = ""
+    fallback: Fallback | None = None
     remote_url: str
     restarts: int
     owner: Owner | None = None
     answering: bool | None = None
+    ip: str = ""
+    waits_for_edit: bool = False
     pid: int | None = None
     started_at: int | None = None
     uptime_ms: int | None = None
@@ -195,10 +198,13 @@ def view(
         phase=DONE if state.done else state.phase.value,
         url=url if has_url else "",
         named_url=named + (path or "/") if named else "",
+        fallback=state.fallback,
         remote_url=published[-1] if published and has_url and speaks_http else "",
         restarts=state.restarts,
         owner=None if state.phase is Phase.STOPPED else owner,
         answering=bool(vitals.address) if state.vitals and (should_listen or vitals.address) else None,
+        ip=vitals.address.ip if vitals.address else "",
+        waits_for_edit=vitals.waits_for_edit,
         pid=vitals.pid,
         started_at=state.started_at,
         uptime_ms=max(0, epoch_ms() - state.started_at) if state.vitals and state.started_at else None,
@@ -214,6 +220,12 @@ def view(
 
 
 _ROW_FIELDS = [name for name in Row.__struct_fields__ if name in Service.__struct_fields__]
+_FALLBACK_CAUSES: dict[Fallback, Problem] = {
+    "settings": problem("name-falls-back/settings"),
+    "refusal": problem("name-falls-back/refusal"),
+    "call": problem("name-falls-back/call"),
+    "redirect": problem("name-falls-back/redirect"),
+}
 
 
 def _notes(
@@ -223,6 +235,9 @@ def _notes(
         yield problem("folder-gone", dir=row.dir)
     yield from filter(None, (snapshot.foreign_name(row, name) for name in row.after))
     yield from state.vitals.notes if state.vitals else ()
+    yield from state.notes
+    if state.fallback:
+        yield problem("name-falls-back", cause=_FALLBACK_CAUSES[state.fallback])
     if state.narrowed_to and row.kind == "spawned":
         yield problem("sandbox-narrowed", policy=state.narrowed_to.summary)
     if outdated:

@@ -9,6 +9,8 @@ from actors.model.policy import Policy
 from actors.model.problem import Problem
 
 Status = Literal["stopped", "starting", "running", "exited"]
+# Why a name redirects to the service's `url`: what showed that the app works only there.
+Fallback = Literal["settings", "refusal", "call", "redirect"]
 
 
 class Phase(StrEnum):
@@ -30,6 +32,8 @@ class Address(msgspec.Struct, frozen=True):
     scheme: str = "http"
     # The path of the URL that the server has printed, or empty for the root.
     path: str = ""
+    # The address that the socket is reached at, which `localhost` leaves open.
+    ip: str = "127.0.0.1"
 
     @property
     def origin(self) -> str:
@@ -47,6 +51,8 @@ class Vitals(msgspec.Struct, frozen=True):
     notes: tuple[Problem, ...] = ()
     # The last error that the command has printed, if it should answer and does not.
     trouble: str | None = None
+    # A reloader has survived that error, and starts the server again when a file changes.
+    waits_for_edit: bool = False
     # The port that the run was given: its usual port, or its assigned port.
     port: int = 0
 
@@ -66,6 +72,8 @@ class State(msgspec.Struct, frozen=True):
     done: bool = False
     # The run was started with settings that the row no longer has.
     outdated: bool = False
+    fallback: Fallback | None = None
+    notes: tuple[Problem, ...] = ()
 
 
 class Excerpt(msgspec.Struct, frozen=True):

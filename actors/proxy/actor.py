@@ -57,9 +57,7 @@ class _Proxy:
                     return await ask_peer(peer, request)
         route = self._routes.get(message.subdomain)
         if isinstance(message, Drain):
-            if route:
-                await route.drain()
-            return None
+            return await route.drain(message.seconds) if route else 0
         if self._held_since is None or (route and route.clients):
             return 0.0
         return trio.current_time() - (route.last_used if route else self._held_since)

@@ -4,6 +4,7 @@ Anybody may request these. So they show no log and no file path, and they cannot
 """
 
 import html
+import json
 import shlex
 from http import HTTPStatus
 from pathlib import Path
@@ -22,6 +23,7 @@ from actors.runtime.threads import in_thread
 from actors.service.logs.traces import OLD_PAGE
 
 TEXT, HTML, JAVASCRIPT = (f"text/{subtype}; charset=utf-8" for subtype in ("plain", "html", "javascript"))
+JSON = "application/json"
 
 _REPORT_SCRIPT, _RELOAD_SCRIPT, _WAITING_SCRIPT, _WAITING_PAGE = (
     (Path(__file__).parent / "tab" / name).read_text(encoding="utf-8")
@@ -43,20 +45,37 @@ def error(rejection: Rejection, method: bytes = b"GET") -> bytes:
     return _response(rejection.status, TEXT, f"dsh-nursery: {rejection.reason}\n", method)
 
 
+def failure(request: Request, status: int, reason: str) -> bytes:
+    """An `EventSource` gets nothing: an error status ends it for good, but a lost connection does not."""
+    is_transient = status >= 500 and request.is_event_source()
+    return b"" if is_transient else error(Rejection(status, reason), request.method)
+
+
 def unavailable(request: Request, service: Service | None, *, refused: bool = False) -> bytes:
     if service is None:
         unknown = f"no service is called {request.subdomain}.localhost; dsh-nursery list shows the names"
         return error(Rejection(404, unknown), request.method)
-    state, subcommand = _state_and_subcommand(service, refused)
-    command = f"dsh-nursery {subcommand} {shlex.quote(service.id)}"
+    texts = _explanation(service, refused)
     if not request.is_page_load():
-        return error(Rejection(503, f"{service.name} {state}; run {command}"), request.method)
-    texts = {"name": service.name, "state": state, "command": command, "method": request.method.decode()}
+        return failure(request, 503, "{headline}; run {command}".format_map(texts))
+    texts["kind"] = "page" if request.method in (b"GET", b"HEAD") else "form"
     page = Template(_WAITING_PAGE).substitute({key: html.escape(text) for key, text in texts.items()})
     return _response(503, HTML, page, request.method)
 
 
+def _explanation(service: Service, refused: bool = False) -> dict[str, str]:
+    state, subcommand = _state_and_subcommand(service, refused)
+    return {
+        "headline": f"{service.name} {state}",
+        "command": f"dsh-nursery {subcommand} {shlex.quote(service.id)}",
+    }
+
+
 def _state_and_subcommand(service: Service, refused: bool) -> tuple[str, str]:
+    if takes_requests(service):
+        return "is back", "logs"
+    if service.waits_for_edit:
+        return "has logged an error, and waits for an edit", "logs"
     if service.alive:
         starting = service.status == "starting" and not service.silent
         return "is still starting" if starting else "does not answer", "logs"
@@ -96,7 +115,7 @@ async def own_path(
     try:
         match path:
             case b"state":
-                text = "up" if takes_requests(service) else "down"
+                media_type, text = JSON, json.dumps({"up": takes_requests(service), **_explanation(service)})
             case b"waiting.js":
                 media_type, text = JAVASCRIPT, _WAITING_SCRIPT
             case b"tab.js":

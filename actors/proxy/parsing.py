@@ -34,6 +34,17 @@ _FIELD = re.compile(rb"\r\n([^:\r]+):[^\r]*")
 _END_OF_RESPONSE_HEAD = re.compile(rb"\n\r?\n")
 # A chunked body ends with an empty line. The first bytes of that line may have arrived earlier.
 _POSSIBLE_END_OF_CHUNKS = re.compile(rb"(?:\A|\A\r|(?<=\n)\r)\n")
+# These signs mark an exchange that lasts for as long as the client likes. A long poll looks like any slow
+# request, so it is known only by its path: Socket.IO's, SockJS's, MkDocs's, MessageBus's or Phoenix's.
+_LONG_POLL = re.compile(
+    rb"[?&]transport=polling|/xhr(?:_streaming)?\?|^/livereload/|^/message-bus/|/longpoll\b"
+)
+_ENDLESS_TYPE = re.compile(
+    rb"\ncontent-type:\s*(?:text/event-stream|multipart/x-mixed-replace)", re.IGNORECASE
+)
+_FEED_TYPE = re.compile(
+    rb"\ncontent-type:\s*application/(?:x-ndjson|jsonl|json-seq|stream\+json)", re.IGNORECASE
+)
 
 
 class Malformed(Exception):
@@ -141,6 +152,9 @@ class Request(msgspec.Struct, gc=False):
         if destination := fields.get(b"sec-fetch-dest"):
             return destination in (b"document", b"iframe", b"frame")
         return fields.get(b"accept", b"").startswith(b"text/html") and b"x-requested-with" not in fields
+
+    def is_event_source(self) -> bool:
+        return self.method == b"GET" and parse_fields(self.head).get(b"accept") == b"text/event-stream"
 
 
 class Response(msgspec.Struct, gc=False):
@@ -253,6 +267,18 @@ def parse_response(head: bytes, method: bytes) -> Response:
     else:
         body = UntilClosed() if length is None else FixedLength(length)
     return Response(status, kept, body, length, keep_alive)
+
+
+def is_endless(request: Request, response: Response | None) -> bool:
+    """Whether waiting for the end of an exchange would be in vain. `response` is None until it has begun."""
+    if _LONG_POLL.search(request.target):
+        return True
+    if response is None:
+        return request.websocket or request.is_event_source()
+    is_feed = request.method == b"GET" and _FEED_TYPE.search(response.head)
+    return response.status == 101 or (
+        response.length is None and bool(is_feed or _ENDLESS_TYPE.search(response.head))
+    )
 
 
 def with_http_location(head: bytes, host: bytes) -> bytes:

@@ -27,6 +27,8 @@ from actors.runtime.errors import Refusal, expected
 DESCRIPTORS_PER_CONNECTION = 4
 # This many bytes cross loopback in one piece, so a service has received either all of them or none.
 ONE_PACKET = 16 * 1024
+# We read this much of a held request, because only reading shows that a client has gone.
+MAX_HELD = 1024 * 1024
 
 logger = logging.getLogger(__name__)
 
@@ -175,10 +177,11 @@ class Exchange:
     # Each body is set until it has ended.
     _upload: Body | None = None
     _download: Body | None = None
+    _response: parsing.Response | None = None
     _injection: Injection | None = None
     _incomplete_head = b""
     _response_began = _response_ended = False
-    _send_chunks = _reusable = _endless = False
+    _send_chunks = _reusable = _switched = False
 
     def __init__(self, client: Client, request: Request, route: Route) -> None:
         self._client = client
@@ -194,6 +197,9 @@ class Exchange:
             return LINGER_TIMEOUT  # The client has most likely left a stream.
         owes_body = self._upload is not None and not (self._request.websocket or downstream.paused)
         return IDLE_TIMEOUT if downstream.unsent or downstream.at_eof or owes_body else None
+
+    def is_endless(self) -> bool:
+        return parsing.is_endless(self._request, self._response)
 
     def begin(self) -> None:
         request = self._request
@@ -219,7 +225,8 @@ class Exchange:
     def upload(self, data: bytes) -> None:
         if self._upload is None or self._upstream is None:  # The service cannot take these bytes yet.
             self._client.heads.unread += data
-            self._downstream.pause()
+            if not self._connecting or len(self._client.heads.unread) > MAX_HELD:
+                self._downstream.pause()
         elif (content := self._next_of_upload(data)) is not None:
             self._sent = None
             self._write_upstream(self._upstream, content)
@@ -228,8 +235,6 @@ class Exchange:
         """The client may still be reading. We pass its half-close on, and the service decides what to do."""
         if self._upload and not self._request.websocket and not self._client.heads.unread:
             self._client.abort()
-        elif self._connecting:
-            self._connecting.deadline = trio.current_time() + LINGER_TIMEOUT
         elif self._upstream and not (self._upstream.unsent or self._client.heads.unread):
             self._sent = None
             self._upstream.send_eof()
@@ -251,13 +256,17 @@ class Exchange:
         try:
             with scope:
                 await trio.sleep(POLL_INTERVAL if is_retry else 0)
-                sock = await route.connect(self._hold_deadline, may_start=request.may_start_service())
+                sock = await route.connect(
+                    self._hold_deadline,
+                    may_start=request.may_start_service(),
+                    abandoned=lambda: self._downstream.at_eof,
+                )
         except Unavailable as unavailable:
             error_page = pages.unavailable(request, unavailable.service, refused=unavailable.refused)
         except Exception as error:  # A bug that one request triggers must not end the other connections.
             if not expected(error):
                 logger.exception("a request to the proxy failed")
-            error_page = pages.error(Rejection(503, "the service's state is unknown; run dsh-nursery doctor"))
+            error_page = pages.failure(request, 503, "the service's state is unknown; run dsh-nursery doctor")
         self._connecting = None
         if scope.cancel_called:
             self._client.abort()
@@ -330,7 +339,7 @@ class Exchange:
             return self._fail(502, f"the service got the request, but its response is invalid: {fault}")
         self._reusable &= not rest
         self._relay(head, content, last=rest is not None)
-        if self._endless and self._request.websocket and head and self._upstream:
+        if self._switched and head and self._upstream:
             self._downstream.resume()
             self.upload(self._client.take_unread())
         return None
@@ -362,8 +371,7 @@ class Exchange:
             if not request.websocket:
                 raise Malformed("it switches to a protocol that was not asked for")
             self._upload = self._download = UntilClosed()
-            self._keep_alive = False
-            self._become_endless()
+            self._response, self._switched, self._keep_alive = response, True, False
             return response.head + b"\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
         if status < 200:
             return b"" if request.http10 else response.head + b"\r\n\r\n"
@@ -371,6 +379,7 @@ class Exchange:
             response.head = parsing.with_http_location(response.head, request.host)
         if self._injection and not self._injection.adapt(response):
             self._injection = None
+        self._response = response
         self._download, self._reusable = response.body, response.keep_alive and not request.http10
         if response.length is not None:
             framing = b"\r\nContent-Length: %d" % response.length
@@ -378,15 +387,8 @@ class Exchange:
             has_body = self._injection is not None or not isinstance(response.body, FixedLength)
             self._send_chunks = has_body and not request.http10
             framing = b"\r\nTransfer-Encoding: chunked" if self._send_chunks else b""
-            if b"text/event-stream" in response.head:
-                self._become_endless()
         closing = b"" if self._keep_alive else b"\r\nConnection: close"
         return b"%b%b%b\r\n\r\n" % (response.head, framing, closing)
-
-    def _become_endless(self) -> None:
-        """Mark a WebSocket or an event stream, so that a restart of the service does not wait for it."""
-        self._endless = True
-        self._route.in_flight.discard(self)
 
     def _relay(self, head: bytes, content: bytes, *, last: bool) -> None:
         if self._injection:
@@ -425,4 +427,4 @@ class Exchange:
         if self._response_began or self._downstream.unsent:
             self._client.abort()  # Only a reset can tell the client that the response is incomplete.
         else:
-            self._client.send_and_close(pages.error(Rejection(status, reason), self._request.method))
+            self._client.send_and_close(pages.failure(self._request, status, reason))

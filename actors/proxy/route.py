@@ -3,12 +3,16 @@
 import math
 import socket
 import time
+from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from typing import Protocol
+from urllib.parse import urlsplit
 
 import trio
 
 from actors.fleet.client import FleetClient
 from actors.fleet.messages import FleetMessage, Locate, Start
+from actors.fleet.starting import RELOADER_TIMEOUT
 from actors.fleet.views import DONE, Service
 from actors.model.state import Phase
 from actors.proxy.reload import Reloader
@@ -22,6 +26,7 @@ from actors.settings import Settings
 HOLD_TIMEOUT = 30.0
 # We poll such a service, because a reload inside the service's own process publishes no event.
 POLL_INTERVAL = 0.05
+DRAIN_INTERVAL = 0.01
 # Servers close an idle connection after as little as 2 s. A request that is sent at that moment is lost.
 REUSE_TIMEOUT = 1.0
 # Seconds between starts on demand, so that a polling page cannot restart a crashing service without pause.
@@ -36,6 +41,10 @@ class Unavailable(Exception):
         self.refused = refused
 
 
+class InFlight(Protocol):
+    def is_endless(self) -> bool: ...
+
+
 class Route:
     def __init__(self, subdomain: str, settings: Settings, fleet: Mailbox[FleetMessage]) -> None:
         self.fleet = fleet
@@ -44,8 +53,9 @@ class Route:
         # The number of open connections whose latest request was for this name, and when the last one left.
         self.clients = 0
         self.last_used = trio.current_time()
-        # A restart waits for these exchanges. It also raises `generation`, so old connections are not reused.
-        self.in_flight: set[object] = set()
+        # A restart waits for these exchanges, unless they are endless. It also raises `generation`, so old
+        # connections are not reused.
+        self.in_flight: set[InFlight] = set()
         self.generation = 0
         self.reloader = Reloader()
         self.report_limit = ReportLimit()
@@ -77,11 +87,14 @@ class Route:
         self._idle = [(since, upstream) for since, upstream in self._idle if not upstream.closed]
         return bool(self._idle)
 
-    async def drain(self) -> None:
+    async def drain(self, seconds: float) -> int:
+        """Wait for the requests that are under way, and return how many are left."""
         self.generation += 1
         self.close_idle()
-        while self.in_flight:
-            await trio.sleep(0.005)
+        with trio.move_on_after(seconds):
+            while not all(exchange.is_endless() for exchange in self.in_flight):
+                await trio.sleep(DRAIN_INTERVAL)
+        return sum(not exchange.is_endless() for exchange in self.in_flight)
 
     async def refresh(self) -> Service | None:
         """Get the service's state from a moment after this call began. Concurrent callers share a query."""
@@ -93,14 +106,22 @@ class Route:
                 self._last_query = self._queries_begun
         return self.service
 
-    async def connect(self, deadline: float, *, may_start: bool) -> socket.socket:
-        """Wait for the service and connect to it. Raises `Unavailable`."""
-        with trio.move_on_at(deadline):
+    async def connect(
+        self, deadline: float, *, may_start: bool, abandoned: Callable[[], bool]
+    ) -> socket.socket:
+        """Wait for the service and connect to it. Raises `Unavailable`, also once the wait is `abandoned`."""
+        # The request may come right after the edit that mends an error, before the reloader has noticed.
+        reloader_deadline = trio.current_time() + RELOADER_TIMEOUT
+        with trio.move_on_at(deadline) as waiting:
             while True:
                 with suppress(NoAnswer, OSError):
                     service = await self.refresh()
                     if service and takes_requests(service) and (sock := await self._open(service)):
                         return sock
+                    if service and service.phase == Phase.RESTARTING:  # The new run gets the whole time.
+                        waiting.deadline = trio.current_time() + HOLD_TIMEOUT
+                    elif service and service.waits_for_edit and trio.current_time() >= reloader_deadline:
+                        break
                     if service and (service.alive or service.phase == Phase.STOPPING):
                         may_start &= service.status != "starting"  # Do not repeat a start that fails.
                     elif service and service.on_demand and may_start and service.phase != DONE:
@@ -110,13 +131,15 @@ class Route:
                         raise Unavailable(service)
                 # All waiting requests wake at the same time, and so share one query.
                 await trio.sleep(POLL_INTERVAL - trio.current_time() % POLL_INTERVAL)
+                if abandoned():
+                    break
         raise Unavailable(self.service)
 
     async def _open(self, service: Service) -> socket.socket | None:
         """Connect, and check the service before and after, to prove that no other program had the port."""
         generation = self.generation
         with ExitStack() as close_on_failure:
-            sock = close_on_failure.enter_context(await connect(service.url))
+            sock = close_on_failure.enter_context(await connect(service.ip, urlsplit(service.url).port or 0))
             after = await self.refresh()
             if not (after and takes_requests(after) and (after.url, after.pid) == (service.url, service.pid)):
                 return None

@@ -5,7 +5,6 @@ import socket
 import ssl
 from contextlib import ExitStack, suppress
 from typing import Protocol
-from urllib.parse import urlsplit
 
 import trio
 
@@ -145,21 +144,12 @@ class BufferedSocket:
             self._events = events
 
 
-async def connect(url: str) -> socket.socket:
-    """Raises `OSError`. A URL has `localhost` only if no other program has its port on either address."""
-    address = urlsplit(url)
-    if address.hostname != "localhost":
-        return await _connect(address.hostname or "", address.port or 0)
-    with suppress(ConnectionRefusedError):
-        return await _connect("127.0.0.1", address.port or 0)
-    return await _connect("::1", address.port or 0)
-
-
-async def _connect(host: str, port: int) -> socket.socket:
-    with trio.socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET) as sock:
+async def connect(ip: str, port: int) -> socket.socket:
+    """Raises `OSError`. We never try several addresses, because Windows takes 2 s to refuse a connection."""
+    with trio.socket.socket(socket.AF_INET6 if ":" in ip else socket.AF_INET) as sock:
         sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         with trio.move_on_after(CONNECT_TIMEOUT):
-            await sock.connect((host, port))
+            await sock.connect((ip, port))
             connected = socket.socket(fileno=sock.detach())
             connected.setblocking(False)
             return connected

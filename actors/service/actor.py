@@ -19,7 +19,7 @@ from actors.host.messages import Identify
 from actors.model.policy import Policy, narrowed
 from actors.model.problem import Problem, problem
 from actors.model.spec import Row
-from actors.model.state import Phase, State, Status, Vitals
+from actors.model.state import Fallback, Phase, State, Status, Vitals
 from actors.peers.claims import Claim
 from actors.runtime.clock import epoch_ms
 from actors.runtime.errors import Refusal, expected, internal
@@ -27,17 +27,20 @@ from actors.runtime.mailbox import LONG_TIMEOUT, Mailbox, Reply
 from actors.runtime.supervision import Budget, GaveUp, background, restart_on_crash
 from actors.sandbox.callers import limit_for_automatic_start
 from actors.service import messages
+from actors.service.idleness import SAMPLE_INTERVAL, PortUse
 from actors.service.logs.buffer import Log
 from actors.service.logs.file import LogFile
-from actors.service.messages import Ended, Launch, ServiceMessage, StateChanged
+from actors.service.messages import DRAIN_TIMEOUT, Ended, Launch, ServiceMessage, StateChanged
 from actors.service.notices import WakeWatch, crash_notice, match_notice
 from actors.service.runs import Facilities, Run, fail_when_project_is_gone
 from actors.service.states import ALIVE, HALTING, STATUS, TRANSITIONS, UNSETTLED, Effect, Event
 
 # The pause before the first retry. It doubles with each further retry that the budget still counts.
 FIRST_BACKOFF = 0.25
-# How long a restart waits for the requests that are under way at the service's named URL.
-DRAIN_TIMEOUT = 2.0
+# A restart drains the proxy in steps of this length, so that it soon notices a proxy that does not answer.
+DRAIN_STEP = 1.0
+
+_Wait = messages.Halt | messages.AwaitHalt | messages.Settle
 
 logger = logging.getLogger(__name__)
 
@@ -80,6 +83,10 @@ class Attempt:
     stuck: bool = False
     stopping: bool = False
     ended: Ended | None = None
+    fallback: Fallback | None = None
+    # The requests that were still under way when a restart ended this run.
+    cut_requests: int = 0
+    notes: tuple[Problem, ...] = ()
 
     @property
     def done(self) -> bool:
@@ -117,6 +124,8 @@ class ServiceResources:
                 attempt.ready = True
             case messages.RunStuck(number, stuck) if attempt and attempt.number == number:
                 attempt.stuck = stuck
+            case messages.FromBrowser(_, fallback) if attempt:
+                attempt.fallback = attempt.fallback or fallback
             case messages.RunEnded(number, ended) if attempt and attempt.number == number:
                 attempt.ended = ended
                 if not (attempt.ready or attempt.done or attempt.stopping):
@@ -128,14 +137,21 @@ class ServiceResources:
     def launch(self, runs: trio.Nursery, request: Launch, restarts: int) -> None:
         self._launches += 1
         sandbox = narrowed(self.row.sandbox, request.limit)
-        self.attempt, self.pending = Attempt(self._launches, self.row, request, restarts, sandbox), None
+        cut = self.attempt.cut_requests if self.attempt else 0
+        notes = (problem("requests-cut", seconds=DRAIN_TIMEOUT, count=cut),) if cut else ()
+        self.attempt = Attempt(self._launches, self.row, request, restarts, sandbox, notes=notes)
+        self.pending = None
         runs.start_soon(self._run, self.attempt)
 
     def halt(self, runs: trio.Nursery, *, restarting: bool) -> None:
         async def drain_first(attempt: Attempt) -> None:
             """Let open requests finish first: the proxy cannot repeat one that the old server has read."""
+            deadline, left = trio.current_time() + DRAIN_TIMEOUT, 1
             with suppress(Refusal):
-                await self.facilities.proxy.ask(messages.Drain(attempt.row.subdomain), within=DRAIN_TIMEOUT)
+                while left and (seconds := deadline - trio.current_time()) > 0 and not attempt.ended:
+                    drain = messages.Drain(attempt.row.subdomain, min(seconds, DRAIN_STEP))
+                    left = await self.facilities.proxy.ask(drain, within=3 * DRAIN_STEP)
+                attempt.cut_requests = left
             attempt.scope.cancel()
 
         assert self.attempt is not None
@@ -194,17 +210,18 @@ class ServiceResources:
             await self.facilities.notices.tell(match_notice(self.row, lines))
 
     async def _retire_when_unused(self, attempt: Attempt, run: Run) -> None:
-        facilities, unused = self.facilities, 0.0
+        facilities, idle, use = self.facilities, self.facilities.settings.idle, PortUse()
         while True:
-            was_on_demand = self.row.on_demand  # An edit that sets `onDemand` gives the full idle time too.
-            await trio.sleep(facilities.settings.idle - unused)
-            unused = 0.0
+            await trio.sleep(min(idle / 4, SAMPLE_INTERVAL))
             with suppress(Refusal):
+                vitals = await run.vitals() if self.row.on_demand and attempt.ready else Vitals()
                 # A worker without an address is never stopped, because no request could start it again.
-                if was_on_demand and self.row.on_demand and attempt.ready and (await run.vitals()).address:
-                    unused = await facilities.proxy.ask(messages.Unused(self.row.subdomain))
-                if unused >= facilities.settings.idle:
-                    unused = 0.0
+                if not (vitals.address and vitals.pid):
+                    use = PortUse()  # An edit that sets `onDemand` gives the full idle time too.
+                elif (
+                    await use.unused_for(vitals.pid, vitals.address.port) >= idle
+                    and await facilities.proxy.ask(messages.Unused(self.row.subdomain)) >= idle
+                ):
                     await facilities.requests.tell(messages.Retire(self.row.id))
 
 
@@ -230,7 +247,7 @@ class _Supervisor:
         self._budget = Budget()
         self._backoff = 0.0
         self._retry_timer = trio.CancelScope()
-        self._waiting: list[tuple[messages.Halt | messages.Settle, Reply]] = []
+        self._waiting: list[tuple[_Wait, Reply]] = []
 
     async def run(self) -> None:
         self._catch_up()
@@ -284,7 +301,7 @@ class _Supervisor:
             case messages.Halt():
                 self._on(Event.STOP)
                 self._waiting.append((message, reply))
-            case messages.Settle():
+            case messages.AwaitHalt() | messages.Settle():
                 self._waiting.append((message, reply))
             case messages.Disown():
                 if self._phase is Phase.EXITED and not self._done:
@@ -295,7 +312,7 @@ class _Supervisor:
             case messages.ReadLog():
                 self._tasks.start_soon(self._read_log, message, reply)
             case messages.FromBrowser(lines):
-                if self._phase in ALIVE:
+                if lines and self._phase in ALIVE:
                     self._resources.log.write_from_browser(lines)
                 reply()
             case messages.RetryDue():
@@ -303,12 +320,12 @@ class _Supervisor:
             case _:
                 assert_never(message)
 
-    def _answer_waiting(self) -> Iterable[tuple[messages.Halt | messages.Settle, Reply]]:
+    def _answer_waiting(self) -> Iterable[tuple[_Wait, Reply]]:
         """Answer the waiting requests, and yield those that must keep waiting."""
         attempt = self._resources.attempt
         stuck = self._phase is Phase.STARTING and attempt is not None and attempt.stuck
         for request, reply in self._waiting:
-            busy = self._phase in (HALTING if isinstance(request, messages.Halt) else UNSETTLED)
+            busy = self._phase in (UNSETTLED if isinstance(request, messages.Settle) else HALTING)
             if not busy or (stuck and request == messages.Settle(patient=False)):
                 reply()
             elif reply.awaited:
@@ -397,5 +414,7 @@ class _Supervisor:
                 narrowed_to=attempt.narrowed_to if attempt else None,
                 done=self._done,
                 outdated=attempt is not None and not self._row.runs_like(attempt.row),
+                fallback=attempt.fallback if attempt and self._phase in ALIVE else None,
+                notes=attempt.notes if attempt else (),
             )
             reply(state)

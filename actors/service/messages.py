@@ -5,8 +5,11 @@ import msgspec
 from actors.model.policy import Policy
 from actors.model.problem import Problem
 from actors.model.spec import Row
-from actors.model.state import Excerpt, Phase, State
+from actors.model.state import Excerpt, Fallback, Phase, State
 from actors.runtime.mailbox import Message, Request
+
+# How long a restart waits for the requests that are under way at the service's named URL.
+DRAIN_TIMEOUT = 30.0
 
 # From the fleet to the supervisor.
 
@@ -31,6 +34,10 @@ class Halt(Request[None], frozen=True):
     """Answered when the run is over and nothing of it is left."""
 
 
+class AwaitHalt(Request[None], frozen=True):
+    """Answered when no run is being ended, as the old run is during a restart."""
+
+
 class Disown(Request[bool], frozen=True):
     """Release a service that has exited, except a task that is done. The answer is whether it is free."""
 
@@ -52,9 +59,10 @@ class ReadLog(Request[Excerpt], frozen=True):
 
 
 class FromBrowser(Request[None], frozen=True):
-    """Lines that a tab has reported. They are dropped unless the service has a run."""
+    """What the proxy has learned from a tab. It is dropped unless the service has a run."""
 
     lines: tuple[str, ...]
+    fallback: Fallback | None = None
 
 
 # From a run or a timer to the supervisor. `run` is the number of the run.
@@ -88,7 +96,7 @@ class RetryDue(Message, frozen=True):
     """A retry comes through the mailbox, so that a stop can get in first."""
 
 
-FromFleet = UpdateRow | Launch | Halt | Disown | Settle | Describe | ReadLog | FromBrowser
+FromFleet = UpdateRow | Launch | Halt | AwaitHalt | Disown | Settle | Describe | ReadLog | FromBrowser
 ServiceMessage = FromFleet | RunReady | RunStuck | RunEnded | RetryDue
 
 # From a service to the fleet.
@@ -131,10 +139,11 @@ ToFleet = Prerequisites | FindNeighbours | Renew | Retire
 # From a service to the proxy.
 
 
-class Drain(Request[None], frozen=True):
-    """Answered when the proxy has no request under way at this service."""
+class Drain(Request[int], frozen=True):
+    """Wait at most `seconds` for the requests under way at this service. Answered with how many are left."""
 
     subdomain: str
+    seconds: float
 
 
 class Unused(Request[float], frozen=True):

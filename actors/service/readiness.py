@@ -203,7 +203,7 @@ class Readiness:
         host = await self._host(tree, main)
         exposed = not all(ipaddress.ip_address(listener.address).is_loopback for listener in main)
         printed = PrintedUrl(scheme) if scheme else self._banner.urls.get(port, PrintedUrl())
-        return Address(host, port, exposed, printed.scheme, printed.path)
+        return Address(host, port, exposed, printed.scheme, printed.path, reachable(main[0].address))
 
     async def _host(self, tree: Tree, main: list[Listener]) -> str:
         """`localhost` if that name leads to the command and to no other program, or else the IP address.

@@ -178,8 +178,9 @@ class Run:
         with suppress(OSError):  # Without free descriptors, keep the last figures.
             await self._measure(tree)
         error = last_error(self._log.tail()) if self._readiness.needs_listener and not answers_at else None
+        stuck = error is not None and _waits_for_edit(row.cmd, self._log.tail())
         notes += self._notes
-        return Vitals(tree.pid, answers_at, self._memory, self._cpu_percent, notes, error, port=row.port)
+        return Vitals(tree.pid, answers_at, self._memory, self._cpu_percent, notes, error, stuck, row.port)
 
     async def _measure(self, tree: Tree) -> None:
         usage = await tree.usage()

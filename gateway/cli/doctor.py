@@ -18,6 +18,7 @@ from actors.check.browser.running import find_browser
 from actors.check.messages import BROWSER_SETTING
 from actors.fleet.messages import Owned
 from actors.fleet.remote import PEER_TIMEOUT
+from actors.peers.claims import Claim
 from actors.peers.discovery import live_peers
 from actors.peers.proxy_port import served_port
 from actors.peers.wire import ask_peer
@@ -33,6 +34,7 @@ from actors.runtime.errors import Refusal
 from actors.sandbox.programs import NEUTRAL_DIRECTORY, find_program, not_found, trusted_environment
 from actors.sandbox.secrets import holds_secret
 from actors.sandbox.writable import Writable, holds_registry
+from actors.service.messages import Unused
 from actors.settings import Settings
 from gateway.cli.output import GREEN, RED, YELLOW, Exit, inert, paint, print_json
 from gateway.dsh.checkup import config_problems, is_installed, problems
@@ -91,7 +93,7 @@ def _examine(settings: Settings) -> Iterator[Finding]:
     yield from _profiles(settings)
     yield from _registry(settings, snapshot)
     yield _ports(settings, snapshot)
-    yield _named_urls(settings)
+    yield trio.run(_named_urls, settings)
     yield _sandbox()
     yield _browser()
     yield from _sandbox_escapes(settings, snapshot)
@@ -176,8 +178,16 @@ def _ports(settings: Settings, snapshot: Snapshot) -> Finding:
     return Finding("ports", "ok", text)
 
 
-def _named_urls(settings: Settings) -> Finding:
+async def _named_urls(settings: Settings) -> Finding:
     if port := served_port(settings):
+        holder_id = Claim(settings.proxy_dir, str(port)).holder()
+        for peer in (peer for peer in live_peers(settings.peer_dir) if peer.id == holder_id):
+            try:
+                await ask_peer(peer, Unused(""), within=PEER_TIMEOUT)
+            except Refusal as refusal:
+                if refusal.problem.code == "peer-silent":
+                    text = f"the nursery of {peer.owner} holds port {port}, and does not answer"
+                    return Finding("named URLs", "fault", f"{text}; resume or end pid {peer.owner.pid}")
         return Finding("named URLs", "ok", f"on port {port}")
     if not (port := settings.proxy_port):
         return Finding("named URLs", "ok", "DSH_NURSERY_PROXY_PORT has turned them off")

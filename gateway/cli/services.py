@@ -14,7 +14,7 @@ from rich.text import Text
 
 from actors.check.browser.running import Browser, Browsers
 from actors.check.messages import BROWSER_SETTING, Check
-from actors.desktop.opening import Place, place_of, show
+from actors.desktop.opening import Place, browser_resolves_names, place_of, show
 from actors.fleet import editing, stopping
 from actors.fleet.backend import note_if_foreign
 from actors.fleet.client import FleetClient
@@ -181,6 +181,10 @@ class Commands:
             raise refusal_saying(f"{service.name} has no URL, since it listens on no port")
         place = place_of("url", urls[-1], service.dir, service.entry)
         print(*map(inert, urls), sep="\n")
+        if not browser_resolves_names(sys.platform, Path.home()):
+            if service.status != "running":  # Only a request to its name would start it.
+                service = await self._fleet.start(Start(service.id))
+            place = Place("url", service.url)
         await _show(place)
 
     async def panel(self, in_browser: bool) -> None:

@@ -150,7 +150,7 @@ def test_another_sites_page_starts_nothing(client):
     ):
         assert name.ask(headers=headers).status == 503
     assert name.ask(method="POST", headers=AS_A_TAB | other).status == 503
-    assert name.ask("/__nursery/state").body == b"down"
+    assert not name.echo("/__nursery/state")["up"]
     assert status(client) == "stopped"
     assert name.ask(headers=AS_A_TAB | other).status == 200
 

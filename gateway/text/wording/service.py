@@ -27,6 +27,15 @@ SENTENCES = {
     "other-port": "it listens on {port}, not on {assigned}; use $PORT in the command",
     "more-ports": "it also listens on {ports}",
     "exposed": "it listens beyond loopback, so the network can reach it",
+    # Named URLs
+    "requests-cut": "its restart waited {seconds:g} s for the requests at its named URL, "
+    "and then cut off {count}",
+    "name-falls-back": "its named URL redirects to its url, because {cause}; "
+    "worktrees share their cookies there",
+    "name-falls-back/settings": "the project's settings name that address",
+    "name-falls-back/refusal": "it does not accept the name as a host or an origin",
+    "name-falls-back/call": "its pages call another port, which the name would keep from working",
+    "name-falls-back/redirect": "it sends the browser back to that address",
     # Variables
     "port-variable-unknown": "${name} in its env is left as it is, "
     "because its project has no service of that name",
