@@ -116,6 +116,7 @@ class Request(msgspec.Struct, gc=False):
     target: bytes
     # As the client sent it, with the port.
     host: bytes
+    # The label just before `.localhost`. Any labels before that are the app's own, such as a tenant's.
     subdomain: str
     # The rewritten head, which the service gets.
     head: bytes
@@ -212,7 +213,7 @@ def _destination(host: bytes, client_address: bytes, hops: bytes) -> tuple[str, 
         raise Rejection(403, "only names that end in .localhost are served here")
     if _number(hops) >= MAX_HOPS:
         raise Rejection(508, f"the request looped {MAX_HOPS} times; a service must change Host to forward it")
-    return name.removesuffix(".localhost"), (
+    return name.removesuffix(".localhost").rpartition(".")[2], (
         b"\r\nHost: %b\r\nX-Forwarded-For: %b\r\nX-Forwarded-Host: %b\r\nX-Forwarded-Port: %b"
         b"\r\nX-Forwarded-Proto: http\r\nX-Nursery-Hops: %d"
     ) % (host, client_address, host, port, int(hops) + 1)
@@ -279,11 +280,6 @@ def is_endless(request: Request, response: Response | None) -> bool:
     return response.status == 101 or (
         response.length is None and bool(is_feed or _ENDLESS_TYPE.search(response.head))
     )
-
-
-def with_http_location(head: bytes, host: bytes) -> bytes:
-    """Change an HTTPS service's redirect to `http://`, because the proxy's port speaks only HTTP."""
-    return re.sub(rb"(?i)(\r\nlocation:[ \t]*http)s(?=://%b(?:[/?#\r]|\Z))" % re.escape(host), rb"\1", head)
 
 
 def without_fields(head: bytes, names: set[bytes]) -> bytes:

@@ -13,10 +13,13 @@ from time import monotonic
 
 import trio
 
+from actors.fleet.views import Service
 from actors.net.http import HEAD_TIMEOUT, IDLE_TIMEOUT, LINGER_TIMEOUT, TOO_SLOW, HeadReader, Rejection
 from actors.net.server import ConnectionLimit, Server
-from actors.proxy import pages, parsing
+from actors.proxy import fallback, pages, parsing
+from actors.proxy.addresses import kept_on_name
 from actors.proxy.injection import Injection
+from actors.proxy.own_paths import serve_own_path
 from actors.proxy.parsing import Body, Chunked, FixedLength, Malformed, Request, UntilClosed, chunk
 from actors.proxy.route import HOLD_TIMEOUT, POLL_INTERVAL, Route, Routes, Unavailable
 from actors.proxy.sockets import BufferedSocket
@@ -29,6 +32,8 @@ DESCRIPTORS_PER_CONNECTION = 4
 ONE_PACKET = 16 * 1024
 # We read this much of a held request, because only reading shows that a client has gone.
 MAX_HELD = 1024 * 1024
+# How long the head of a suspect response waits for the beginning of its body.
+BODY_TIMEOUT = 0.5
 
 logger = logging.getLogger(__name__)
 
@@ -125,7 +130,7 @@ class Client:
             self._set_route(route)
         if request.target.startswith(parsing.OWN_PATH):
             self._finish_in_task(
-                partial(pages.own_path, route, request, self.heads.unread, self.server.tasks)
+                partial(serve_own_path, route, request, self.heads.unread, self.server.tasks)
             )
         else:
             self._exchange = Exchange(self, request, route)
@@ -180,6 +185,8 @@ class Exchange:
     _response: parsing.Response | None = None
     _injection: Injection | None = None
     _incomplete_head = b""
+    # Set once `fallback` has seen the response: the field that it adds, if any.
+    _fallback_field: bytes | None = None
     _response_began = _response_ended = False
     _send_chunks = _reusable = _switched = False
 
@@ -252,7 +259,7 @@ class Exchange:
 
     async def _connect(self, scope: trio.CancelScope) -> None:
         request, route, is_retry = self._request, self._route, self._sent is not None
-        sock, error_page = None, b""
+        sock, own_response = None, b""
         try:
             with scope:
                 await trio.sleep(POLL_INTERVAL if is_retry else 0)
@@ -261,23 +268,33 @@ class Exchange:
                     may_start=request.may_start_service(),
                     abandoned=lambda: self._downstream.at_eof,
                 )
+                own_response = await self._redirect_if_fallen_back()
         except Unavailable as unavailable:
-            error_page = pages.unavailable(request, unavailable.service, refused=unavailable.refused)
+            own_response = pages.unavailable(request, unavailable.service, refused=unavailable.refused)
         except Exception as error:  # A bug that one request triggers must not end the other connections.
             if not expected(error):
                 logger.exception("a request to the proxy failed")
-            error_page = pages.failure(request, 503, "the service's state is unknown; run dsh-nursery doctor")
+            own_response = pages.failure(
+                request, 503, "the service's state is unknown; run dsh-nursery doctor"
+            )
         self._connecting = None
+        if sock and (own_response or scope.cancel_called):
+            sock.close()
         if scope.cancel_called:
             self._client.abort()
-            if sock:
-                sock.close()
-        elif sock is None:
-            self._client.send_and_close(error_page)
+        elif own_response or sock is None:
+            self._client.send_and_close(own_response)
         else:
             if not is_retry and route.service and route.service.inject and request.is_page_load():
                 self._injection = Injection(request)
             self._send_request(BufferedSocket(sock, self._client.server.reactor, None))
+
+    async def _redirect_if_fallen_back(self) -> bytes:
+        request, service = self._request, self._route.service
+        is_get_of_page = request.method == b"GET" and request.is_page_load()
+        if service and is_get_of_page and await fallback.before_page_load(self._route, service):
+            return pages.to_url(request, service)
+        return b""
 
     def _send_request(self, upstream: BufferedSocket) -> None:
         upstream.handler, self._upstream, self._generation = self, upstream, self._route.generation
@@ -332,7 +349,10 @@ class Exchange:
                 if not data or not (end := parsing.end_of_response_head(data, checked)):
                     self._incomplete_head = data
                     return self._write_downstream(head)
-                head += self._head_for_client(parsing.parse_response(data[:end], self._request.method))
+                response = parsing.parse_response(data[:end], self._request.method)
+                if response.status in fallback.SUSPECT and self._hold_if_suspect(response, data, end):
+                    return self._write_downstream(head)
+                head += self._head_for_client(response)
                 self._incomplete_head, data = b"", data[end:]
             content, rest = self._download.take(data)
         except Malformed as fault:
@@ -365,6 +385,37 @@ class Exchange:
     def abort(self) -> None:
         self._client.abort()
 
+    def _hold_if_suspect(self, response: parsing.Response, data: bytes, end_of_head: int) -> bool:
+        """A response that may be the name's fault waits until `fallback` has examined it."""
+
+        async def examine(upstream: BufferedSocket, service: Service) -> None:
+            try:
+                body = data[end_of_head:]
+                with trio.move_on_after(BODY_TIMEOUT):
+                    if not (body or response.length == 0 or upstream.uses_tls):
+                        body = await upstream.peek()
+                cause = await fallback.after_response(self._route, service, request, response.status, body)
+                if upstream is not self._upstream:  # The client has gone meanwhile.
+                    return
+                if cause and request.is_page_load():
+                    self._client.send_and_close(pages.to_url(request, service))
+                else:
+                    self._fallback_field = pages.fallback_field(request, service) if cause else b""
+                    upstream.resume()
+                    self.received(data)
+            except Exception:  # A bug that one response triggers must not end the other connections.
+                logger.exception("a response of the proxy failed")
+                self._client.abort()
+
+        request, upstream, service = self._request, self._upstream, self._route.service
+        if self._fallback_field is not None or not (upstream and service and service.url):
+            return False
+        if is_suspect := fallback.is_suspect(request, response, service):
+            self._incomplete_head = b""
+            upstream.pause()
+            self._client.server.tasks.start_soon(examine, upstream, service)
+        return is_suspect
+
     def _head_for_client(self, response: parsing.Response) -> bytes:
         request, status = self._request, response.status
         if status == 101:
@@ -375,8 +426,12 @@ class Exchange:
             return response.head + b"\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
         if status < 200:
             return b"" if request.http10 else response.head + b"\r\n\r\n"
-        if status in (301, 302, 303, 307, 308) and self._upstream and self._upstream.uses_tls:
-            response.head = parsing.with_http_location(response.head, request.host)
+        head, route = response.head, self._route
+        may_mean_direct = status in fallback.REDIRECTS or route.direct_port in head or b"omain=" in head
+        if may_mean_direct and route.service and route.service.url:
+            response.head = kept_on_name(head, request, route.service.url)
+        if self._fallback_field:
+            response.head += self._fallback_field
         if self._injection and not self._injection.adapt(response):
             self._injection = None
         self._response = response

@@ -3,9 +3,6 @@
 import math
 import re
 
-import msgspec
-
-from actors.net.http import Rejection
 from actors.net.urls import without_url_secrets
 
 MAX_REPORT = 16 * 1024
@@ -13,16 +10,10 @@ MAX_REPORT = 16 * 1024
 MAX_LINES, PERIOD = 100, 10.0
 
 
-def report_lines(report: bytes, host: str) -> list[str]:
-    """A report is a JSON list of texts. Raises `Rejection`."""
-    try:
-        texts = msgspec.json.decode(report, type=list[str])
-    except ValueError as error:
-        raise Rejection(400, f"malformed report: {error}") from None
-    lines = (without_url_secrets(line) for text in texts for line in text.splitlines())
+def cleaned(lines: list[str], host: str) -> list[str]:
     # The site's own `/app.js` becomes `app.js`, as in the project. The root page keeps its slash.
     own_origin = re.compile(rf"http://{re.escape(host)}(?:/(?=[\w@%.~-])|(?=/))")
-    return [own_origin.sub("", line) for line in lines if line.strip()]
+    return [own_origin.sub("", without_url_secrets(line)) for line in lines]
 
 
 class ReportLimit:

@@ -47,9 +47,12 @@ class InFlight(Protocol):
 
 class Route:
     def __init__(self, subdomain: str, settings: Settings, fleet: Mailbox[FleetMessage]) -> None:
+        self.settings = settings
         self.fleet = fleet
         # The result of the last `refresh`.
         self.service: Service | None = None
+        # A response that names the direct address has these bytes.
+        self.direct_port = b""
         # The number of open connections whose latest request was for this name, and when the last one left.
         self.clients = 0
         self.last_used = trio.current_time()
@@ -59,8 +62,11 @@ class Route:
         self.generation = 0
         self.reloader = Reloader()
         self.report_limit = ReportLimit()
+        # Reports wait for their source maps, and must still reach the log in their order.
+        self.report_lock = trio.StrictFIFOLock()
+        # The start time of a run, and what `fallback` has already tried during that run.
+        self.trials: tuple[int | None, set[str]] = None, set()
         self._subdomain = subdomain
-        self._settings = settings
         self._idle: list[tuple[float, BufferedSocket]] = []
         self._query_lock = trio.Lock()
         self._queries_begun = self._last_query = 0
@@ -137,9 +143,9 @@ class Route:
 
     async def _open(self, service: Service) -> socket.socket | None:
         """Connect, and check the service before and after, to prove that no other program had the port."""
-        generation = self.generation
+        generation, port = self.generation, urlsplit(service.url).port or 0
         with ExitStack() as close_on_failure:
-            sock = close_on_failure.enter_context(await connect(service.ip, urlsplit(service.url).port or 0))
+            sock = close_on_failure.enter_context(await connect(service.ip, port))
             after = await self.refresh()
             if not (after and takes_requests(after) and (after.url, after.pid) == (service.url, service.pid)):
                 return None
@@ -148,6 +154,7 @@ class Route:
             if generation != self.generation:
                 return None
             close_on_failure.pop_all()
+            self.direct_port = b":%d" % port
             return sock
 
     async def _start(self, service: Service) -> None:
@@ -156,7 +163,7 @@ class Route:
             if service.status == "stopped" or trio.current_time() >= self._next_start:
                 self._next_start = trio.current_time() + START_INTERVAL
                 try:
-                    await FleetClient(self._settings).start(Start(service.id, wait=0, trigger="automatic"))
+                    await FleetClient(self.settings).start(Start(service.id, wait=0, trigger="automatic"))
                 except Refusal:  # The message may hold a path or a log line, so it is not shown.
                     raise Unavailable(await self.refresh(), refused=True) from None
 

@@ -80,6 +80,13 @@ class BufferedSocket:
             self.paused = False
             self._update_events()
 
+    async def peek(self) -> bytes:
+        """Wait for the next bytes of a paused socket, and leave them to be received. Not for TLS."""
+        with suppress(OSError), self.socket.dup() as copy:
+            await trio.lowlevel.wait_readable(copy)
+            return copy.recv(RECEIVE_BYTES, socket.MSG_PEEK)
+        return b""
+
     def send_eof(self) -> None:
         with suppress(OSError):  # After `SSLSocket.shutdown`, reads would no longer be decrypted.
             socket.socket.shutdown(self.socket, socket.SHUT_WR)

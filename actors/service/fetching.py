@@ -2,7 +2,7 @@
 
 import time
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, cast
 from urllib.parse import urljoin, urlsplit
 
@@ -33,6 +33,8 @@ class Response:
     # The whole URL of a redirect that was not followed.
     location: str
     sent_at: float
+    # By their names in lower case.
+    fields: dict[str, str] = field(default_factory=dict)
     # The redirects that have led here.
     history: "tuple[Response, ...]" = ()
 
@@ -91,7 +93,9 @@ async def send(
     location = response.headers["location"] if response.has_redirect_location else ""
     with suppress(ValueError):
         location = location and urljoin(url, location)
-    return Response(target, response.status_code, media_type, bytes(body), location, sent_at)
+    return Response(
+        target, response.status_code, media_type, bytes(body), location, sent_at, dict(response.headers)
+    )
 
 
 def own_target(origin: str, base: str, reference: str) -> str | None:

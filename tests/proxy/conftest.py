@@ -17,3 +17,26 @@ def shared(tmp_path_factory):
         name = Name(client.service("register", name="web", cmd=UPSTREAM))
         name.client = client
         yield name
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from tests.support.browser import open_page  # Playwright is slow to import.
+
+    with open_page() as page:
+        yield page.context.browser
+
+
+@pytest.fixture
+def page(browser):
+    with browser.new_context() as context:
+        page = context.new_page()
+        page.errors = []
+        page.on(
+            "console",
+            lambda message: (
+                message.type == "error" and "404" not in message.text and page.errors.append(message.text)
+            ),
+        )
+        page.on("pageerror", lambda error: page.errors.append(str(error)))
+        yield page

@@ -1,5 +1,6 @@
 """Real projects by name, in a real browser."""
 
+import hashlib
 import os
 import shutil
 import sys
@@ -8,33 +9,11 @@ import time
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import open_page
 from tests.support.git import git, with_worktree
 from tests.support.named import UPSTREAM, raw
 from tests.support.npm import NEXT_OFFLINE, next_project, npm_project
 from tests.support.processes import FIXTURES
 from tests.support.waiting import until
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with open_page() as page:
-        yield page.context.browser
-
-
-@pytest.fixture
-def page(browser):
-    with browser.new_context() as context:
-        page = context.new_page()
-        page.errors = []
-        page.on(
-            "console",
-            lambda message: (
-                message.type == "error" and "404" not in message.text and page.errors.append(message.text)
-            ),
-        )
-        page.on("pageerror", lambda error: page.errors.append(str(error)))
-        yield page
 
 
 def edit(file, old, new):
@@ -82,6 +61,14 @@ def test_vite_runs_and_hot_reloads(world, page):
     throw(client, page, "by a click")
     assert not verdict_of(client)["ok"]
     assert script.stat().st_mtime_ns == saved
+
+    source = (
+        "type Cart = {\n  total: number;\n};\n\nexport function pay(cart: Cart) {\n  return cart.total;\n}\n"
+    )
+    (world.project / "src" / "pay.ts").write_text(source)
+    page.evaluate("import('/src/pay.ts?t=1').then(({ pay }) => setTimeout(pay))")
+    [frame] = until(lambda: [line for line in tab_lines(client, "web") if "pay.ts" in line])
+    assert frame.endswith("    at pay (src/pay.ts:6)")
 
 
 def test_next_hydrates_and_hot_reloads(world, page):
@@ -295,3 +282,47 @@ def test_policies_and_character_sets_survive(shared, page, head, body, has_scrip
     expect(page.locator("h1")).to_have_text("商店")
     assert has_our_script(page) is has_script
     assert page.errors == []
+
+
+def test_reports_survive_a_handler_that_logs_twice_throws_and_navigates(world, client, page):
+    (world.project / "index.html").write_text(
+        """<button onclick="console.error('one'); console.error('two'); location = 'b.html'; null.a">"""
+    )
+    (world.project / "b.html").write_text("<h1>b</h1>")
+    page.goto(client.service("register", name="web", kind="static")["namedUrl"])
+    page.evaluate("document.querySelector('button').click()")
+    expect(page.locator("h1")).to_have_text("b")
+    for words in ("error: one", "error: two", "Uncaught TypeError"):
+        assert client.service("logs", id="web", grep=words, wait=30)["log"]
+
+
+def test_the_waiting_page_follows_its_service_and_keeps_a_form(world, client, page):
+    form = b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n\r\n"
+    form += b"<form method=post action=/order><button name=a value=1>"
+    page.goto(client.service("register", name="web", cmd=UPSTREAM)["namedUrl"].rstrip("/") + raw(form))
+    client.service("stop", id="web")
+    page.get_by_role("button").click()
+    expect(page.locator("h1")).to_have_text("web is stopped")
+    expect(page.get_by_text("Your form was not sent.")).to_be_visible()
+    client.refusal("restart", id="web", cmd="exit 3")
+    expect(page.locator("h1")).to_have_text("web has crashed (exit code 3)")
+    client.service("restart", id="web", cmd=UPSTREAM)
+    page.get_by_role("button", name="Send the form").click()
+    expect(page.locator("body")).to_contain_text(hashlib.sha256(b"a=1").hexdigest())
+    assert [line for line in client.service("logs", id="web")["log"] if "order" in line] == [
+        "asked POST /order"
+    ]
+
+
+def test_an_event_source_resumes_after_a_stop(client, page):
+    origin = client.service("register", name="web", cmd=UPSTREAM)["namedUrl"].rstrip("/")
+    page.goto(origin)
+    stream = raw(b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\n\r\nretry: 50\ndata: 1\n\n|")
+    events = "type => new Promise(done => source.addEventListener(type, () => done(source.readyState)))"
+    page.evaluate(
+        "url => new Promise(done => (window.source = new EventSource(url)).onmessage = () => done())", stream
+    )
+    client.service("stop", id="web")
+    assert [page.evaluate(events, "error") for _ in range(2)] == [0, 0]
+    client.service("start", id="web")
+    page.wait_for_function("source.readyState === EventSource.OPEN")

@@ -209,3 +209,13 @@ def test_an_error_that_next_logs_too_counts_once_and_at_its_source(base):
     ]
     [fault] = distinct(found for _, found in logged_faults(lines, "/shop"))
     assert fault.text == "Uncaught TypeError: cart is null\n  at app/page.js:1"
+
+
+def test_a_compiled_files_frame_without_a_source_map_loses_its_line(client, web):
+    frames = f"    at a ({web.origin}/a.tsx?t=1:3:4)", "    at b (webpack-internal:///(app)/./b.js:3:4)"
+    assert report(web, *frames, f"    at c ({web.origin}/c.js:3:4)") == 200
+    assert client.service("logs", id="web", grep="[browser]")["log"] == [
+        "[browser]     at a (a.tsx)",
+        "[browser]     at b (webpack-internal:///(app)/./b.js)",
+        "[browser]     at c (c.js:3:4)",
+    ]

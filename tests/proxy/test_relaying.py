@@ -16,7 +16,6 @@ from actors.fleet.messages import Register
 from actors.model.spec import Patch
 from actors.net import reactor, server
 from actors.proxy import relay, route
-from actors.proxy.parsing import with_http_location
 from actors.root import open_root
 from gateway.text.problems import text_of
 from tests.support.named import UPSTREAM, Name, raw, read_to_end, read_until
@@ -214,13 +213,6 @@ def test_a_service_that_does_not_read_stalls_the_upload(web):
         sock.settimeout(30)
         sock.sendall(bytes((100 << 20) - sent))
         assert hashlib.sha256(bytes(100 << 20)).hexdigest().encode() in read_until(sock, b'"pid"')
-
-
-@pytest.mark.parametrize(("to", "scheme"), [("HOST/in", "http"), ("HOST0/in", "https"), ("a.test/", "https")])
-def test_only_a_redirect_to_its_own_name_gets_the_scheme_that_the_proxy_speaks(to, scheme):
-    head, place = "HTTP/1.1 302 X\r\nLocation: {}://{}", to.replace("HOST", "a.localhost:80")
-    led = with_http_location(head.format("https", place).encode(), b"a.localhost:80")
-    assert led.decode() == head.format(scheme, place)
 
 
 def test_a_plain_service_that_insists_on_https_is_not_led_in_a_circle(shared):

@@ -31,16 +31,20 @@ class Sources:
 
     async def original(self, url: str, line: int, column: int) -> Place:
         """`line` and `column` count from 0, and the line that is returned from 1."""
-        path = unquote(urlsplit(url).path)
+        return await self.mapped(url, line, column) or (_file_at(unquote(urlsplit(url).path)), line + 1)
+
+    async def mapped(self, url: str, line: int, column: int) -> Place | None:
+        """Like `original`, but None unless a source map has the position."""
         with suppress(ValueError, LookupError, TypeError, AttributeError):
             if url not in self._maps:
                 self._maps[url] = await self._map_of(url)
             source, line = _look_up(self._maps[url], line, column)
             source = source.partition("?")[0]
-            path = _SCHEME.sub("", unquote(source)) if "://" in source else urljoin(path, source)
-            if "://" in source or source.startswith("/"):
-                return path, line + 1
-        return path.removeprefix("/@fs") if path.startswith("/@fs/") else path.lstrip("/"), line + 1
+            if "://" in source:
+                return _SCHEME.sub("", unquote(source)), line + 1
+            path = urljoin(unquote(urlsplit(url).path), source)
+            return path if source.startswith("/") else _file_at(path), line + 1
+        return None
 
     async def _map_of(self, url: str) -> Any:
         reference = re.findall(r"//[#@] sourceMappingURL=(\S+)", await self.text(url))[-1]
@@ -49,6 +53,10 @@ class Sources:
         if origin_of(address := urljoin(url, reference)) != origin_of(url):
             raise ValueError("the source map is on another host")
         return json.loads(await self.text(address))
+
+
+def _file_at(path: str) -> str:
+    return path.removeprefix("/@fs") if path.startswith("/@fs/") else path.lstrip("/")
 
 
 def _look_up(source_map: Any, line: int, column: int) -> tuple[str, int]:

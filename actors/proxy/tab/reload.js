@@ -16,7 +16,7 @@
   // This request does not start the site, and does not fail with an error in the console.
   const isUp = () =>
     fetch(`${location.origin}/__nursery/state`)
-      .then(async (response) => (await response.text()) === "up")
+      .then(async (response) => (await response.json()).up)
       .catch(() => false);
   const pause = (times = 1) => new Promise((resolve) => setTimeout(resolve, RECONNECT_MS * times));
   const untilUp = async () => {

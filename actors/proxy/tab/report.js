@@ -2,7 +2,8 @@
 (() => {
   document.currentScript?.remove();
 
-  // Each report stays below the proxy's 16 KiB, even if every character needs an escape.
+  // The proxy's limit for a report. One text stays below it, even if every character needs an escape.
+  const MAX_BYTES = 16 * 1024;
   const MAX_TEXT = 2500;
   const MAX_FRAMES = 8;
   const MAX_WAITING = 20;
@@ -11,8 +12,9 @@
 
   const send = window.fetch.bind(window);
   const lastSeen = new Map();
-  let waiting = 0;
-  let queue = Promise.resolve();
+  const waiting = [];
+  let sending = false;
+  let leaving = false;
 
   // Vite and webpack hot-reload a page by loading a script with such a URL.
   const HOT_UPDATE = /[?&]t=\d{13}\b|\.hot-update\./;
@@ -28,23 +30,40 @@
   const TURBOPACK_MS = 1000;
   const upToDateAt = () => Math.max(loadedAt, window.TURBOPACK ? Date.now() - TURBOPACK_MS : 0);
 
+  // Takes as many of the waiting texts as fit into one report.
+  const sendWaiting = () => {
+    let count = waiting.length;
+    const body = () => JSON.stringify(waiting.slice(0, count));
+    while (count > 1 && new Blob([body()]).size > MAX_BYTES) count -= 1;
+    const options = { method: "POST", body: body(), keepalive: true, credentials: "omit" };
+    waiting.splice(0, count);
+    return send(`${location.origin}/__nursery/report?${Math.ceil(upToDateAt())}`, options).catch(() => {});
+  };
+
+  // Sending one report at a time keeps the reports in order. A page that is going away cannot wait for that.
+  const flush = async () => {
+    while (leaving && waiting.length > 0) sendWaiting();
+    if (sending) return;
+    sending = true;
+    while (waiting.length > 0) await sendWaiting();
+    sending = false;
+  };
+  for (const type of ["pagehide", "pageshow"]) {
+    addEventListener(type, () => {
+      leaving = type === "pagehide";
+      flush();
+    });
+  }
+
   const report = (text) => {
     // The proxy removes the secrets from URLs. It would not recognize a password that is cut before its `@`.
     const line = text.length > MAX_TEXT ? text.slice(0, MAX_TEXT).replace(/\/\/[^\s/]*$/, "//") : text;
     const repeated = performance.now() - lastSeen.get(line) < REPEAT_MS;
     if (lastSeen.size > 1000) lastSeen.clear();
     lastSeen.set(line, performance.now());
-    if (repeated || waiting >= MAX_WAITING) return;
-    waiting += 1;
-    const body = JSON.stringify([line.toWellFormed?.() ?? line]);
-    const address = `${location.origin}/__nursery/report?${Math.ceil(upToDateAt())}`;
-    // Sending one report at a time keeps the reports in order.
-    queue = queue
-      .then(() => send(address, { method: "POST", body, keepalive: true, credentials: "omit" }))
-      .catch(() => {})
-      .then(() => {
-        waiting -= 1;
-      });
+    if (repeated || waiting.length >= MAX_WAITING) return;
+    waiting.push(line.toWellFormed?.() ?? line);
+    flush();
   };
 
   // JSON would show a Response or an Error as `{}`.

@@ -74,7 +74,7 @@ _PLACE = re.compile(
 _LIBRARY = re.compile(
     r"(?:site|dist)-packages|node_modules|[/\\][Ll]ib[/\\](?:python|\w+[/\\]\w+\.py)|\bnode:|<frozen|/gems/|/go/pkg/"
     r"|/src/(?:runtime|net)/|/\.next/|ignore-listed|\(?(?:<anonymous>|native)\)?$|File \"<string>"
-    r"|(?:^|[ (])(?:[\w.-]+/)*_next/static/"  # A tab reports this path, because it follows no source map.
+    r"|(?:^|[ (])(?:[\w.-]+/)*_next/static/"  # A tab's frame that has no source map.
 )
 # The time and the logger's name before a message.
 _DECORATION = re.compile(r"^(?:[\d:/. -]{5,}(?:[AP]M)? *)?(?:\[vite\] (?:\(\w+\) )?[\w -]+ error: )?[⨯✘ ]*")
@@ -84,6 +84,8 @@ _TAB_ERROR = re.compile(
 )
 # A line of an access log, as uvicorn, Django, Flask, Next and morgan write it.
 _REQUEST = re.compile(r'\b((?:GET|POST|PUT|PATCH|DELETE) /[^\s?]*)(?:\?\S*)?(?: HTTP/[\d.]+"?)? (\d{3})\b')
+# Django logs a traceback when it refuses a named URL, which then redirects to `url`.
+_NO_FAULT = re.compile(r"console\.error: |[\w.]*DisallowedHost: [^']*'[\w.-]+\.localhost[:']")
 _DISCONNECTS = ("BrokenPipeError", "ConnectionResetError", "ConnectionAbortedError")
 _CLIENT_FRAMES = re.compile(r'socketserver\.py", line \d+, in write$|in handle_one_request.*in readinto$')
 
@@ -127,7 +129,7 @@ def find_errors(log: Sequence[str]) -> list[Trace]:
     return [
         trace._replace(message=_DECORATION.sub("", trace.message))
         for trace in traces
-        if not (_is_client_disconnect(trace, log) or trace.message.startswith("console.error: "))
+        if not (_is_client_disconnect(trace, log) or _NO_FAULT.match(trace.message))
     ]
 
 
