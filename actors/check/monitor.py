@@ -38,7 +38,7 @@ _COMPILE_LINE = re.compile(
 )
 # A reloader announces a new process with such a word, but so may any app that retries something.
 _RESTART_WORD = re.compile(
-    r"(?i)\b(?:reloading|restarting|rebuilding|recompiling|change detected|detected changes?)\b"
+    r"(?i)\b(?:reloading|restarting(?! on file)|rebuilding|recompiling|change detected|detected changes?)\b"
 )
 
 AskFleet = Callable[[GetService | Logs], Awaitable[Service]]
