@@ -30,6 +30,7 @@ from actors.project.formats import line_of
 from actors.project.frameworks import SCRIPT
 from actors.project.packages import MANIFEST, Package
 from actors.project.walk import read_start, walk
+from actors.runtime.errors import Refusal
 from actors.runtime.files import open_for_reading
 
 # The limits of one search: the entries of folders, the files, their bytes, and the bytes of the files that
@@ -77,6 +78,7 @@ class Reader:
         self.home = self.server.folder
         self.listens = spec.ready in ("", "port") or spec.ready.startswith("http:")
         self.framework = self.server.framework
+        self.package = _package_at(self.home)
         # The endings of the files that it can run.
         unknown = SCRIPT if self.server.is_javascript else tuple(set(ENDINGS) - set(SCRIPT))
         self.endings = self.framework.reload.files if self.framework else unknown
@@ -122,6 +124,7 @@ class Search:
         self._examined: set[str] = set()
         self._dotenv: dict[str, dict[str, list[Mention]]] = {}
         homes = list(dict.fromkeys(reader.home for reader in self.readers))
+        self._left_out = {folder.path for folder in (*homes, *_unused_packages(self._top, homes))}
         # Each takes an equal share of what is left, so that a large service does not hide a small one.
         places = list(dict.fromkeys([*sorted(homes, key=lambda home: -len(home.path)), self._top]))
         for number, place in enumerate(places):
@@ -172,19 +175,20 @@ class Search:
         self, place: Folder, limit: int, *, has_app: bool
     ) -> Iterator[tuple[str, os.DirEntry[str]]]:
         """The files that count, except those in the folders of other services."""
-        homes, chores = {reader.home.path for reader in self.readers}, _chores(place)
-        last_entry = self._entries + limit
+        chores, last_entry = _chores(place), self._entries + limit
         for prefix, listing in walk(place.path, limit, by_name=False):
             self._entries += listing.size
             self.cut_short |= self._entries >= last_entry
             files = {file.name: file for file in listing.files if file.is_file(follow_symlinks=False)}
-            if prefix and not _is_part_of_app(prefix, files, has_app=has_app):
+            if prefix and not _is_part_of_app(prefix, files):
                 listing.folders.clear()
                 continue
             listing.folders[:] = (
                 folder
                 for folder in listing.folders
-                if folder.path not in homes and not _OTHER_FOLDERS.fullmatch(folder.name)
+                if (has_app or prefix or folder.name in _SHARED_FOLDERS)
+                and folder.path not in self._left_out
+                and not _OTHER_FOLDERS.fullmatch(folder.name)
             )
             for name in sorted(filter(_counts, files)):
                 # A script at the top, outside every service's folder, is run by hand.
@@ -287,9 +291,25 @@ def _without_variable(one: Found) -> Found:
     return Found(one.reader, one.file, replace(one.mention, variable="", value=""))
 
 
+def _package_at(folder: Folder) -> Package | None:
+    """A broken package.json is an error only for a command that reads it."""
+    with suppress(Refusal):
+        return Package.at(folder) if folder.has(MANIFEST) else None
+    return None
+
+
+def _unused_packages(top: Folder, homes: list[Folder]) -> list[Folder]:
+    """The packages of the project's workspace on which no service depends."""
+    with suppress(Refusal):
+        if workspace := _package_at(top):
+            used = workspace.needed_by(filter(None, map(_package_at, homes)))
+            return [package.folder for package in workspace.members if package not in used]
+    return []
+
+
 def _chores(home: Folder) -> set[str]:
     """The files that scripts such as `db:seed` run, relative to `home`."""
-    scripts = Package.at(home).scripts if home.has(MANIFEST) else {}
+    scripts = package.scripts if (package := _package_at(home)) else {}
     lines = (line for name, line in scripts.items() if _CHORE.search(name) and not _SERVING.search(name))
     return {word.removeprefix("./") for line in lines for word in line.split()}
 
@@ -304,11 +324,11 @@ def _is_shared(path: str) -> bool:
     return not _SHARED_FOLDERS.isdisjoint(path.split("/"))
 
 
-def _is_part_of_app(prefix: str, files: Collection[str], *, has_app: bool) -> bool:
+def _is_part_of_app(prefix: str, files: Collection[str]) -> bool:
     # `build` may hold a bundler's config, or its output, which has a page.
     if _SCRIPT_FOLDER.fullmatch(prefix) or (prefix.endswith("build/") and "index.html" in files):
         return False
-    return _is_shared(prefix) or (has_app and MANIFEST not in files)
+    return _is_shared(prefix) or MANIFEST not in files
 
 
 def _counts(name: str) -> bool:

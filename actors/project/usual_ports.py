@@ -20,7 +20,6 @@ from actors.project.addresses import CONFIG_ENDINGS, ENDINGS, Mention
 from actors.project.folder import Survey
 from actors.project.found import FoundService
 from actors.project.frameworks import SCRIPT
-from actors.project.packages import MANIFEST, Package
 from actors.project.ports import config_of, uses_assigned_port
 from actors.registry.rows import port_variable
 
@@ -171,8 +170,8 @@ def _is_docs(reader: Reader) -> bool:
 def _has_pages(reader: Reader) -> bool:
     if reader.framework:
         return reader.server.serves_pages
-    is_package = reader.home.has(MANIFEST) and not reader.server.sources()
-    return is_package and not _PAGE_LIBRARIES.isdisjoint(Package.at(reader.home).dependencies)
+    dependencies = reader.package.dependencies if reader.package and not reader.server.sources() else ()
+    return not _PAGE_LIBRARIES.isdisjoint(dependencies)
 
 
 def _with_back_ends_first(
@@ -184,7 +183,7 @@ def _with_back_ends_first(
     for client in servers:
         home, name = client.home, client.spec.name
         scripts = [*filter(None, (config_of(home, tool) for tool in _CONFIGURED_TOOLS)), *_PROXY_SCRIPTS]
-        texts = [*map(home.head, scripts if home.has(MANIFEST) else ())]
+        texts = [*map(home.head, scripts if client.package else ())]
         texts += (run.line for run in client.run.walk() if run.script or run.task)
         words = set(re.findall(r"\bPORT_\w+", " ".join(texts)))
         for other in servers:

@@ -233,3 +233,14 @@ def test_a_mention_in_a_makefiles_target_is_named(shop):
     assert "written in web/Makefile:3. Either write $PORT_API" in after_move(
         shop.write({"nursery.toml": tables}), "api"
     )
+
+
+def test_a_workspaces_package_counts_only_if_a_service_depends_on_it(pair):
+    pair.write({"package.json": {"workspaces": ["web", "packages/*"]}, "packages/client/a.ts": f'"{API}"'})
+    assert usual(pair.write({"packages/client/package.json": {"name": "client"}})) == {}
+    assert usual(pair.write({"web/package.json": VITE | {"dependencies": {"client": "*"}}})) == {"api": 8000}
+
+
+def test_a_broken_package_json_that_no_command_reads_is_no_error(shop):
+    shop.write({"package.json": "{", "nursery.toml": '[services.api]\ncmd = "uvicorn a:b --port $PORT"'})
+    assert usual(shop.write({"a.py": f'SITE = "{API}"'})) == {"api": 8000}
