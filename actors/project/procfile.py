@@ -10,6 +10,7 @@ from actors.project.folder import Folder, first_few
 from actors.project.formats import InvalidField, broken, read_text
 from actors.project.found import FoundService, as_server, as_written, check_name, tool_call
 from actors.project.ports import uses_assigned_port
+from actors.project.setup.guarding import guarded
 from actors.project.stacks.venvs import in_venv
 from actors.runtime.errors import Refusal
 
@@ -49,8 +50,9 @@ def note_left_out(top: Folder, services: list[FoundService]) -> None:
     for name, cmd in commands.items():
         run = follow(top, cmd)
         if name == "web" and run.manner == "steps" and run.inner[1:]:
-            steps = first_few([step.text for step in run.inner[:-1]])
-            top.survey.note(problem("procfile-steps-left-out", steps=steps))
+            # A migration is a step of setup.
+            if steps := first_few([step.text for step in run.inner[:-1] if not guarded(top, step.text)]):
+                top.survey.note(problem("procfile-steps-left-out", steps=steps))
         elif name not in ("web", "release") and run.main().argv[0] not in programs:
             call = tool_call("register", top, name=name, cmd=in_venv(top, cmd), ready="start")
             top.survey.note(problem("procfile-entry-left-out", name=name, call=call))

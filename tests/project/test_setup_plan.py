@@ -5,6 +5,7 @@ import os
 import pytest
 
 from actors.project.finding import find_services
+from actors.project.found import Found, FoundService
 from actors.project.setup.plan import make_plan, shown
 from actors.project.setup.steps import Record
 from actors.runtime.errors import Refusal
@@ -54,6 +55,11 @@ def package(*tools, **scripts):
         (FLASK | {"poetry.lock": "", "pyproject.toml": ""}, "poetry install"),
         (
             FLASK | {"requirements.txt": ""},
+            "python3 -m venv .venv && echo '*' > .venv/.gitignore"
+            " && .venv/bin/python -m pip install -r requirements.txt",
+        ),
+        (
+            FLASK | {"requirements.txt": "", ".gitignore": ".venv/"},
             "python3 -m venv .venv && .venv/bin/python -m pip install -r requirements.txt",
         ),
         ({"bin/rails": "", "config.ru": "", "Gemfile": ""}, "bundle install"),
@@ -66,6 +72,14 @@ def test_dependencies_are_installed_once_by_the_projects_own_manager(shop, files
 def test_a_project_that_was_set_up_by_hand_has_no_step_to_mention(shop):
     shop.write(DJANGO | VENV | {".env.example": "", ".env.local": "", "db.sqlite3": "tables"})
     assert commands(shop.path, setup=False) == {}
+
+
+def test_a_broken_file_that_only_setup_reads_stops_no_start(shop):
+    shop.write({"nursery.toml": '[services.web]\ncmd = "./serve"', "package.json": "{"})
+    found = Found((FoundService(name="web", dir=str(shop.path), cmd="./serve", origin="nursery.toml"),))
+    plan = make_plan(str(shop.path), found, {}, setup=False)
+    assert plan.found.services == found.services
+    assert "package.json, line 1" in text_of(plan.found.notes[-1])
 
 
 def test_the_empty_file_that_a_server_leaves_is_no_database(shop):

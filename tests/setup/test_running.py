@@ -68,6 +68,21 @@ def test_a_failed_step_stops_the_rest_and_the_next_call_goes_on_from_there(proje
     )
 
 
+def test_a_failed_step_that_was_then_done_by_hand_fails_no_check(project, client):
+    declare(project, first="true", second="false")
+    client.refusal("dev", setup=True)
+    client.serve("dev")
+    assert client.serve("check", browser=False)["value"]["check"]["verdict"] == "ok"
+
+
+def test_an_edit_cannot_take_the_guard_off_a_migration(project, client):
+    (project / "manage.py").write_text("# django\nraise SystemExit('no tables')")
+    assert "no tables" in client.refusal("dev", setup=True)
+    client.serve("register", id="migrate-django", cmd="touch unguarded", start=False)
+    assert "no tables" in client.refusal("dev", setup=True)
+    assert not (project / "unguarded").exists()
+
+
 def test_a_long_step_outlives_the_wait_shows_its_progress_and_is_followed_by_the_start(project, client):
     declare(project, slow=UNTIL_GO)
     assert "setup goes on" in client.text("dev", setup=True, wait=0)

@@ -7,6 +7,7 @@ is made again after each step.
 import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -38,6 +39,7 @@ from actors.project.stacks.stack import Stack, State, Step
 from actors.project.stacks.venvs import in_venv
 from actors.registry.projects import project_of
 from actors.registry.rows import MAX_NAME, port_variable
+from actors.runtime.errors import Refusal
 
 # Where frameworks keep an SQLite file, relative to the app.
 _SQLITE_FOLDERS = (".", "instance", "db", "data", "storage", "prisma")
@@ -54,8 +56,16 @@ def make_plan(root: str, found: Found, records: dict[str, Record], *, setup: boo
     """With `setup`, the services include the databases that setup would make. This blocks."""
     planner = _Planner(Survey(root).top, found.services, records)
     databases = planner.own if setup else [database for database in planner.own if database.whose == "ours"]
-    steps = tuple(planner.steps())
-    notes = (database.note for database in planner.databases if database.note and database not in planner.own)
+    notes = [database.note for database in planner.databases if database.note and database not in planner.own]
+    steps: tuple[PlannedStep, ...] = ()
+    try:
+        steps = tuple(planner.steps())
+    except Refusal as refusal:
+        if setup:
+            raise
+        notes.append(
+            refusal.problem
+        )  # A file that only setup reads must not keep the services from starting.
     services = with_databases(found.services, databases)
     return Plan(root, replace(found, services=tuple(services), notes=(*found.notes, *notes)), steps)
 
@@ -102,10 +112,12 @@ class _Planner:
     def _folders_of(self, service: FoundService) -> list[Folder]:
         """The folders of its programs, and of the workspace's packages that those use."""
         home = self._top.survey.folder(service.dir)
-        folders = dict.fromkeys(run.folder for run in follow(home, service.cmd).walk())
-        packages = [package for package in map(Package.at, folders) if package.root is not package]
-        used = {needed.folder for package in packages for needed in package.needed_by([package])}
-        return [*folders, *sorted(used, key=lambda folder: folder.path)]
+        with suppress(Refusal):  # The search for an install reports a broken package.json.
+            folders = dict.fromkeys(run.folder for run in follow(home, service.cmd).walk())
+            packages = [package for package in map(Package.at, folders) if package.root is not package]
+            used = {needed.folder for package in packages for needed in package.needed_by([package])}
+            return [*folders, *sorted(used, key=lambda folder: folder.path)]
+        return [home]
 
     def _from_stacks(
         self, steps_of: Callable[[Stack, Folder], Iterable[Step | None]]
@@ -116,12 +128,10 @@ class _Planner:
             home = next((outer for outer in folder.upwards if _stacks_of(outer)), folder)
             for stack in _stacks_of(home):
                 for step in filter(None, steps_of(stack, home)):
+                    # The members of a workspace share one step, which is missing if it is for any of them.
                     _, first, others = found.get((step.folder, step.cmd), (stack, step, users))
-                    found[step.folder, step.cmd] = (
-                        stack,
-                        step if step.state == "missing" else first,
-                        users | others,
-                    )
+                    shared = step if step.state == "missing" else first
+                    found[step.folder, step.cmd] = stack, shared, users | others
         return iter(found.values())
 
     def _install(self, stack: Stack, step: Step, users: frozenset[str]) -> PlannedStep:
@@ -129,13 +139,8 @@ class _Planner:
         if step.without_scripts and (hook := migrating_hook(step.folder)):
             notes.append(problem("install-without-scripts", script=hook))
             step = replace(step, cmd=f"{step.cmd} {step.without_scripts}")
-        planned = self._task(
-            "install",
-            self._name(f"install-{stack.name.lower().removesuffix('.js')}", step.folder),
-            step,
-            users,
-        )
-        return replace(planned, notes=tuple(notes))
+        name = self._name(f"install-{stack.name.lower().removesuffix('.js')}", step.folder)
+        return replace(self._task("install", name, step, users), notes=tuple(notes))
 
     def _dotenv_step(self) -> PlannedStep:
         typed, cmd = dotenv.copy_commands(self._top, self._copies)
@@ -210,8 +215,10 @@ class _Planner:
             obstacle = problem("step/no-guard", places=places)
         record, present = self._records.get(name), identities(folders)
         state: State = step.state
-        if not obstacle and (not set(record.databases) <= set(present) if record else not present):
-            state = "missing" if record or state == "unknown" else state
+        is_lost = record is not None and not set(record.databases) <= set(present)
+        is_new = record is None and state == "unknown" and not present
+        if not obstacle and (is_lost or is_new):
+            state = "missing"
         # The app's own variables may choose its settings, so the migration gets them too.
         app = next(service for service in self._commands if service.name in users) if users else None
         inherited = app.env if app else {}

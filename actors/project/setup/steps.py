@@ -20,7 +20,8 @@ from actors.project.found import FoundService
 from actors.project.stacks.stack import Step
 from actors.project.walk import list_folder, read_start, walk
 from actors.registry.projects import plain_project_name
-from actors.runtime.files import make_directory, write_whole
+from actors.runtime.errors import Refusal, reason_of
+from actors.runtime.files import is_locked, write_whole
 from actors.settings import Settings
 
 # What the row of a step names as the file in which it was found.
@@ -81,8 +82,14 @@ class Records:
         return {}
 
     def save(self, name: str, record: Record) -> None:
-        make_directory(self._file.parent)
-        write_whole(self._file, msgspec.json.encode(self.read() | {name: record}))
+        try:
+            write_whole(self._file, msgspec.json.encode(self.read() | {name: record}))
+        except OSError as error:
+            raise Refusal("cannot-save", file=self._file, reason=reason_of(error)) from None
+
+    def is_locked(self) -> bool:
+        """Whether a setup of the project is at work."""
+        return is_locked(self.lock_file)
 
 
 def is_step(row: Row) -> bool:

@@ -3,6 +3,7 @@
 import os
 import re
 
+from actors.project import shell
 from actors.project.folder import Folder
 from actors.project.stacks.stack import State, Step
 from actors.project.stacks.venvs import (
@@ -38,6 +39,10 @@ def install(folder: Folder) -> Step | None:
         cmd = "pipenv sync --dev" if home.has("Pipfile.lock") and tool == "pipenv" else f"{tool} install"
     elif targets := _pip_targets(home):
         cmd = pip_install(home, venv, targets)
+        if not venv and not any(".venv" in it.head(".gitignore") for it in home.upwards):
+            # Before Python 3.13, a new environment does not hide itself from Git.
+            ignore = r"echo *> .venv\.gitignore" if shell.WINDOWS else "echo '*' > .venv/.gitignore"
+            cmd = cmd.replace(" && ", f" && {ignore} && ", 1)
     else:
         return None
     state: State = "missing" if tool == "uv" else "doubtful"
