@@ -40,7 +40,9 @@ _ONE_ETAG = re.compile(rb'If-None-Match: "[0-9a-f-]*+"(?:\nIf-Modified-Since: .*
 # A request with one of these headers may get something other than the whole file or a 304.
 _UNCACHEABLE = frozenset({b"range", b"if-match", b"if-unmodified-since"})
 # The bytes that Python spends on a record besides its texts. A character of a path takes up to four bytes.
-_OVERHEAD, _NAME_OVERHEAD = 500, 150
+_OVERHEAD = 500
+# The same for a name in a folder.
+_NAME_OVERHEAD = 150
 
 # The site, the variant of the shape, and the path as the client sent it.
 _FileKey = tuple[object, bytes, bytes]
@@ -67,6 +69,7 @@ class _SharedCheck:
 class _KnownFolder(msgspec.Struct, frozen=True, gc=False):
     folder: PublicFolder
     check: _SharedCheck
+    # The names that have been read once.
     requested: set[str]
 
 
@@ -95,9 +98,9 @@ class Cache:
             self._update_date()
         parts = _VARYING.split(head[line.end() :], _MAX_VARYING)
         shape = self._shapes.get(b"".join(parts[::2]))
-        if shape is None or (
-            shape.host is not None and not self._hosts.allows(shape.host, may_postpone=True)
-        ):
+        if shape is None:
+            return None
+        if shape.host is not None and not self._hosts.allows(shape.host, may_postpone=True):
             return None
         conditions, key = parts[1::2], (site.key, shape.variant, line[1])
         try:
@@ -134,9 +137,9 @@ class Cache:
     ) -> Answer | None:
         if file.condition in conditions:
             return Answer(self._not_modified + file.not_modified, shape.keep_alive, was_read=was_read)
-        if not file.whole or (
-            any(conditions) and not _ONE_ETAG.fullmatch(b"\n".join(filter(None, conditions)))
-        ):
+        if not file.whole:
+            return None
+        if any(conditions) and not _ONE_ETAG.fullmatch(b"\n".join(filter(None, conditions))):
             return None
         if file.is_large:
             return _open_large_file(self._ok + file.whole, shape.keep_alive, file)

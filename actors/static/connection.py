@@ -54,8 +54,7 @@ class Connection:
                 need = READ
             elif not self._heads.unread and (answer := self._responder.cached(data, now)):
                 if answer.was_read and self._events == READ:
-                    # Reading the files of all waiting requests first, and sending afterwards, saves a sixth
-                    # of the time: the client is not woken for each answer.
+                    # It is faster to read the files of the waiting requests first, and to send afterwards.
                     self._answer, self._unsent = answer, answer.data
                     self._server.reactor.defer(self, now)
                     return

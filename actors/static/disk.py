@@ -16,7 +16,14 @@ from actors.static import paths
 from actors.static.media import COPY_SUFFIXES
 from actors.static.request import Validators
 from actors.static.secrets import MAX_SECRET_BYTES, is_secret, may_be_secret, uncompressed_path
-from actors.static.system import Version, open_unnoticed, read_at, status_and_version, true_path, version_of
+from actors.static.system import (
+    Version,
+    open_without_atime,
+    read_at,
+    status_and_version,
+    true_path,
+    version_of,
+)
 
 # File times are in nanoseconds.
 SECOND = 1_000_000_000
@@ -87,7 +94,7 @@ class PublicFolder(msgspec.Struct, frozen=True, gc=False):
         location, inode = self.location + name, self.inodes.get(name)
         if inode is None and not _is_plain_file(location):
             return None
-        descriptor = open_unnoticed(location)
+        descriptor = open_without_atime(location)
         try:
             status, version = status_and_version(descriptor)
             # A link may have been swapped in. But an inode that was listed in the folder, and is unchanged

@@ -63,6 +63,7 @@ class NewFiles:
             os.close(descriptor)
         if not is_large and len(start) < size:
             return None
+        # A compressed file may be a part of a build, or the copy of a secret.
         if is_suspect and (uncompressed_path(name) != name or is_secret(name, size, start)):
             return None
 

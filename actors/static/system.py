@@ -17,7 +17,7 @@ MORE_FOLLOWS = int(getattr(socket, "MSG_MORE", 0))
 # How much is read at a time without `sendfile`. The part that the socket does not accept is read again.
 COPY_CHUNK = 256 * 1024
 if sys.platform == "linux":
-    _UNNOTICED = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | os.O_NOATIME
+    _WITHOUT_ATIME = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | os.O_NOATIME
 
 
 def send_by_copying(sock: socket.socket, descriptor: int, offset: int, count: int) -> int:
@@ -26,11 +26,11 @@ def send_by_copying(sock: socket.socket, descriptor: int, offset: int, count: in
     return sock.send(data) if data else 0
 
 
-def open_unnoticed(location: str) -> int:
-    """Open a file for reading, and keep its atime. Updating that would cost a write for each new file."""
+def open_without_atime(location: str) -> int:
+    """Open a file for reading. Updating its time of access would cost a write for each new file."""
     if sys.platform == "linux":
         try:
-            return os.open(location, _UNNOTICED)
+            return os.open(location, _WITHOUT_ATIME)
         except PermissionError:  # Only a file's owner may ask for that.
             pass
     return open_for_reading(location)
