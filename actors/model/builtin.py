@@ -1,17 +1,16 @@
 """The commands that run a worktree's own database, such as `builtin:postgres`, and where their data lies."""
 
-import re
 from pathlib import Path
 from urllib.parse import quote
 
 PREFIX = "builtin:"
+# Each is also the name of its service.
+KINDS = ("postgres", "redis")
 HOST = "127.0.0.1"
 # The command prints this once its server has the project's users and databases, and has answered a query.
 READY_LINE = "The database accepts queries."
 # With such names, even the oldest Vite refuses to serve these files.
 PASSWORD_FILE, SHELL_FILE = ".env.password", ".env"
-
-_PASSWORD_REFERENCE = re.compile(r"\$\{PASSWORD_(POSTGRES|REDIS)\}")
 
 
 def is_builtin(cmd: str) -> bool:
@@ -35,11 +34,6 @@ def data_folder(project: str, kind: str) -> Path:
 def password_reference(kind: str) -> str:
     """What stands for that database's password in a service's variables."""
     return f"${{PASSWORD_{kind.upper()}}}"
-
-
-def passwords_named(*texts: str) -> set[str]:
-    """The kinds of database whose passwords the texts refer to."""
-    return {kind.lower() for text in texts for kind in _PASSWORD_REFERENCE.findall(text)}
 
 
 def with_password(value: str, kind: str, password: str) -> str:

@@ -30,7 +30,7 @@ from actors.runtime.events import Stream
 from actors.runtime.mailbox import LONG_TIMEOUT, Mailbox
 from actors.runtime.supervision import background
 from actors.sandbox.confinement import confine, permitted_variables
-from actors.service.database.commands import builtin_command, with_passwords
+from actors.service.database.commands import builtin_command, with_database_variables
 from actors.service.env_file import (
     env_file_of,
     parse_env_file,
@@ -255,7 +255,7 @@ class Run:
         own = own_variables(row, ports, named_origin(row, named_port(facilities.settings)))
         if self._choice:
             own |= self._choice.followed(env | own)
-        own = await with_passwords(row, own, self._read_file)
+        own = await with_database_variables(row, own, self._read_file)
         if row.env_file:
             path = env_file_of(row)
             content = await self._read_file(path)

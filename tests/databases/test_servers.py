@@ -62,6 +62,13 @@ def test_a_server_demands_its_password_which_only_its_dependents_are_given(world
     url = subprocess.check_output(in_shell, shell=True, cwd=world.project, text=True).strip()
     assert url == shop(postgres).removesuffix("%20%221%22")
 
+    (world.project / "jobs").mkdir()
+    worker = client.service(
+        "register", name="job", cmd=fixture_command("server"), after=["redis"], dir="jobs"
+    )
+    assert environment_of(worker)["REDIS_URL"] == cache(world, redis).replace("default", "") + "/"
+    assert "DATABASE_URL" not in environment_of(worker)
+
     servers = descendants(postgres["pid"]) | descendants(redis["pid"])
     sockets = [found for server in servers for found in server.net_connections("all")]
     listening = {found.laddr for found in sockets if found.status == psutil.CONN_LISTEN}

@@ -100,6 +100,13 @@ def with_databases(services: Sequence[FoundService], databases: Iterable[Databas
     return result
 
 
+def with_after_hint(note: Problem, databases: Iterable[Database]) -> Problem:
+    """For a note that offers another program of the app, such as its queue worker."""
+    names = [database.service.name for database in databases if database.service]
+    is_offer = note.code == "app-offered" and names
+    return note.with_hints(problem("database/add-after", names=names)) if is_offer else note
+
+
 def migration_obstacle(databases: Sequence[Database]) -> Problem | None:
     """None if a migration can reach only databases that we make, and SQLite files inside the worktree."""
     migrated = [database for database in databases if database.kind != "redis"]

@@ -17,7 +17,13 @@ from actors.model.builtin import PREFIX
 from actors.model.problem import problem
 from actors.project import procfile
 from actors.project.commands import follow
-from actors.project.databases.finding import Database, find_databases, migration_obstacle, with_databases
+from actors.project.databases.finding import (
+    Database,
+    find_databases,
+    migration_obstacle,
+    with_after_hint,
+    with_databases,
+)
 from actors.project.detection.apps import tidy_name
 from actors.project.folder import Folder, Survey
 from actors.project.found import Found, FoundService
@@ -67,7 +73,8 @@ def make_plan(root: str, found: Found, records: dict[str, Record], *, setup: boo
             refusal.problem
         )  # A file that only setup reads must not keep the services from starting.
     services = with_databases(found.services, databases)
-    return Plan(root, replace(found, services=tuple(services), notes=(*found.notes, *notes)), steps)
+    offers = (with_after_hint(note, databases) for note in found.notes)
+    return Plan(root, replace(found, services=tuple(services), notes=(*offers, *notes)), steps)
 
 
 class _Planner:

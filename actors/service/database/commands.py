@@ -7,25 +7,31 @@ import os
 import shlex
 import sys
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from actors.model.builtin import (
+    KINDS,
     PASSWORD_FILE,
     PREFIX,
     SHELL_FILE,
     database_folder,
-    passwords_named,
+    password_reference,
     with_password,
 )
 from actors.model.spec import Row
 from actors.process.tree import Command
 from actors.registry.projects import project_root
+from actors.registry.rows import port_variable
 from actors.runtime.errors import Refusal
 
 # The gateway gives the launcher the sentences for its problems.
 LAUNCHER_MODULE = "gateway.database_server"
 # A clean stop first writes all changed pages to the disk.
 MIN_GRACE = 10.0
+
+# Reads a file as the service's sandbox allows.
+Read = Callable[[str], Awaitable[bytes]]
 
 
 def builtin_command(cmd: str, cwd: str, env: dict[str, str], grace: float) -> Command:
@@ -45,21 +51,36 @@ def shell_file(row: Row) -> str:
     return shlex.quote(str(database_folder(row.dir, kind) / SHELL_FILE))
 
 
-async def with_passwords(
-    row: Row, variables: Mapping[str, str], read: Callable[[str], Awaitable[bytes]]
-) -> dict[str, str]:
-    """`read` reads a file as the service's sandbox allows."""
-    filled = dict(variables)
-    for kind in passwords_named(*row.env.values()):
-        password = (await read(_password_file(row, kind))).decode(errors="replace").replace("\0", "")
-        filled |= {name: with_password(filled[name], kind, password) for name in row.env}
-    return filled
+async def with_database_variables(row: Row, own: Mapping[str, str], read: Read) -> dict[str, str]:
+    """Fill in the passwords that the row's `env` refers to, and add the variables that `dev` would have."""
+    variables = dict(own)
+    for kind in KINDS:
+        if any(password_reference(kind) in value for value in row.env.values()):
+            if (file := _file_of(row, kind, PASSWORD_FILE)) is None:
+                raise Refusal("database/no-password", name=kind)
+            password = _text(await read(file))
+            variables |= {name: with_password(variables[name], kind, password) for name in row.env}
+        elif not row.found and kind in row.after and (file := _file_of(row, kind, SHELL_FILE)):
+            given, port = _exported(_text(await read(file))), port_variable(kind)
+            # A service of that name may be the user's own, and a row with its own address keeps it.
+            if given.get(port) == own.get(port) and given.keys().isdisjoint(row.env):
+                variables = given | variables
+    return variables
 
 
-def _password_file(row: Row, kind: str) -> str:
+def _file_of(row: Row, kind: str, name: str) -> str | None:
     here, top = Path(os.path.realpath(row.dir)), project_root(row)
     around = [str(folder) for folder in (here, *here.parents) if folder.is_relative_to(top)]
-    for project in [row.found.root, *around] if row.found else around:
-        if os.path.exists(file := database_folder(project, kind) / PASSWORD_FILE):
-            return str(file)
-    raise Refusal("database/no-password", name=kind)
+    projects = [row.found.root, *around] if row.found else around
+    return next(filter(os.path.exists, (str(database_folder(one, kind) / name) for one in projects)), None)
+
+
+def _text(content: bytes) -> str:
+    return content.decode(errors="replace").replace("\0", "")
+
+
+def _exported(script: str) -> dict[str, str]:
+    with suppress(ValueError):
+        pairs = (word.partition("=") for word in shlex.split(script))
+        return {name: value for name, equals, value in pairs if name and equals}
+    return {}

@@ -147,6 +147,7 @@ def _write_shell_file(folder: Path, kind: Kind, variables: dict[str, str], port:
     """A command in a shell, such as a seed script, would otherwise use the address in the project's files."""
     reference = f"${{{port_variable(kind.name)}}}"
     values = {name: value.replace(reference, str(port)) for name, value in variables.items()}
+    values[port_variable(kind.name)] = str(port)
     lines = (
         f"export {name}={shlex.quote(with_password(value, kind.name, password))}\n"
         for name, value in values.items()

@@ -30,7 +30,9 @@ SENTENCES = {
     "database/command-invalid": "cannot read the database's command: {reason}",
     "database/no-password": "its env refers to the password of {name}, which has never run in this project; "
     "add {name} to its after, or run dev with setup",
-    "database/in-a-shell": "for a shell's commands to use this database, first run: source {file}",
+    "database/in-a-shell": "a service that names this one in its after gets its address; "
+    "in a shell, first run: source {file}",
+    "database/add-after": "give it {names} as after, or it will not use this worktree's databases",
     # For any service that does not speak HTTP
     "not-http": "{url} does not speak HTTP, so a browser cannot open it; give that address to its client",
 }
