@@ -64,6 +64,10 @@ def test_source_is_explained_where_sh_lacks_it(client):
     assert "source is not in /bin/sh" in refusal
 
 
+def test_a_missing_toolchain_is_named(client):
+    assert "install Elixir" in client.refusal("register", cmd="PATH=/nowhere mix phx.server")
+
+
 @pytest.mark.parametrize(
     ("row", "advice"),
     [

@@ -61,6 +61,13 @@ def manage(settings):
             7860,
             {"GRADIO_SERVER_PORT": "$PORT", "BROWSER": "true"},
         ),
+        (
+            {"README.md": "python -m shop", "shop/__init__.py": "", "shop/server.py": FASTAPI}
+            | {"shop/__main__.py": f"import uvicorn\n{MAIN} Popen(['db', '--port']); uvicorn.run(port=PORT)"},
+            "-m shop",
+            None,
+            {},
+        ),
         # The library's command does all that these scripts do.
         (
             {"main.py": f"{FASTAPI}{MAIN}    import uvicorn\n    uvicorn.run(app, port=8001)  # ours"},

@@ -217,6 +217,13 @@ def test_an_aspire_host_runs_alone(solution):
             {},
         ),
         (
+            {"go.mod": "module example.com/shop", "main.go": "package main"}
+            | {"internal/shop/shop.go": "server.ListenAndServe()"},
+            "go run .",
+            None,
+            {},
+        ),
+        (
             {"go.mod": "", ".air.toml": 'cmd = "go build -o ./tmp/main ./cmd/b"'}
             | {"cmd/api/main.go": "package main", "cmd/b/main.go": "package main"},
             "go run ./cmd/b",

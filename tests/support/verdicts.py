@@ -28,7 +28,7 @@ COMMANDS = {
     "next": "npm run dev",
     "fastapi": UVICORN,
     "django": f"{sys.executable} manage.py runserver $PORT",
-    "mkdocs": f"{sys.executable} -m mkdocs serve --dev-addr 127.0.0.1:$PORT",
+    "mkdocs": f"{sys.executable} -m mkdocs serve --dev-addr 127.0.0.1:$PORT --livereload",
 }
 # Long enough for a first compile on a busy machine. A check returns as soon as it has its answer.
 WAIT = 50

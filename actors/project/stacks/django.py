@@ -15,7 +15,7 @@ _DOTENV_FILES = (".env", ".env.example", "../.env", "../.env.example")
 
 def django_app(folder: Folder) -> App:
     python, install = python_for(folder, "django")
-    if env := settings_variables(folder):
+    if env := _settings_variables(folder):
         folder.survey.note(
             problem("django-settings", file=folder.relative("manage.py"), module=env[_VARIABLE])
         )
@@ -23,7 +23,7 @@ def django_app(folder: Folder) -> App:
     return App(folder, f"{python} manage.py runserver", "manage.py", name, env=env, install=install)
 
 
-def settings_variables(folder: Folder) -> dict[str, str]:
+def _settings_variables(folder: Folder) -> dict[str, str]:
     """Choose the settings where manage.py names none, those for production, or an empty package."""
     if any(_VARIABLE in folder.head(file) for file in _DOTENV_FILES):
         return {}

@@ -52,7 +52,9 @@ def _find(folder: Folder) -> list[App]:
 
 
 def _has_server(folder: Folder) -> bool:
-    sources = (_source_of(folder / package) for package in _SERVER_PACKAGES)
+    module = re.search(r"(?m)^module \S{0,200}?([\w-]+)\r?$", folder.head("go.mod"))
+    packages = (*_SERVER_PACKAGES, f"internal/{module[1] if module else 'app'}")
+    sources = (_source_of(folder / package) for package in packages)
     return bool(_ROUTERS.search(folder.head("go.mod"))) or any(map(_LISTENS.search, sources))
 
 

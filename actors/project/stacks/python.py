@@ -199,6 +199,10 @@ def _declared(folder: Folder) -> Iterator[_Candidate]:
     named = (file or module.replace(".", "/") + ".py" for file, module in _README_COMMAND.findall(readme))
     for file in list(dict.fromkeys(named))[:MAX_SOURCES]:
         yield from (found._replace(rank=_IN_README) for found in _in_file(folder, file, "", 0))
+    for package in list(dict.fromkeys(re.findall(r"\bpython3? -m (\w+)\b(?!\.)", readme)))[:MAX_SOURCES]:
+        root = "" if folder.has(package) else "src"
+        file = folder.path_to(folder / root / package / "__main__.py")
+        yield from _in_file(folder, file, root, _IN_README, in_package=True)
     scripts = _table(pyproject, r"(?:project|tool\.poetry)\.scripts")
     for name, module, function in re.findall(r"""(?m)^"?([\w.-]+)"? ?= ?["']([\w.]+):(\w+)""", scripts)[
         :MAX_SOURCES

@@ -39,6 +39,9 @@ _LIBRARIES = (
 _GUARD = re.compile(r"""(?m)^if __name__ (?:==|in) [{(]?["']__main__["'].*\n""")
 # Run without arguments, such a program does not serve.
 _SUBCOMMANDS = re.compile(r"\badd_subparsers\(|\bTyper\(|\bclick\.group\(|\bFlaskGroup\(|\babsl\b")
+_PORT_OPTION = re.compile(
+    r"""(?:add_argument|option)\([^()]{0,40}?["']--port["'](?:[^()]{0,300}?default ?= ?["']?(\d+))?"""
+)
 _PLAIN_ARGUMENT = r"""(?:app|["'][\w.]+:\w+["']|(?:host|port|debug|reload) ?= ?[\w."']+)"""
 _PLAIN_CALL = re.compile(rf"(?:uvicorn|app)\.run\( ?(?:{_PLAIN_ARGUMENT},? ?)*+\)")
 
@@ -115,7 +118,7 @@ def started_by(script: Script, app: App) -> App:
         app = replace(app, env={"BROWSER": "true"})  # Python then opens an address with `true`.
     if re.search(r"\bshare ?= ?True", script.call):
         app.folder.survey.note(problem("shares-publicly", file=app.folder.relative(app.file)))
-    if option := re.search(r"""["']--port["'](?:[^()]{0,300}?default ?= ?["']?(\d+))?""", source):
+    if option := _PORT_OPTION.search(source):
         return replace(app, cmd=f"{app.cmd} --port $PORT", own_port=port_in(option[1] or "", r"(\d+)"))
     if not re.search(r"port\b|\*\*|, ?\d", script.call):
         env = {library.variable: "$PORT"} if library.variable not in ("", "PORT") else {}
