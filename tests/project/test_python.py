@@ -175,10 +175,11 @@ def test_a_worker_is_named_with_its_call(shop, files, cmd):
         ({"manage.py": manage("core.settings.production")}, "core.settings.local"),
         ({"manage.py": "import django"}, "core.settings.local"),
         ({"manage.py": manage("core.settings.local")}, None),
+        ({"manage.py": manage("core.settings.production"), "core/settings/local.py": "DEBUG = True"}, None),
         ({"manage.py": manage("core.settings"), "core/settings/__init__.py": "from .base import *"}, None),
         ({"manage.py": "import django", ".env": "DJANGO_SETTINGS_MODULE=core.settings.mine"}, None),
     ],
 )
 def test_django_gets_settings_for_development_only_if_it_has_none(shop, files, module):
-    shop.write({"core/settings/__init__.py": "", "core/settings/local.py": ""} | files)
+    shop.write({"core/settings/__init__.py": "", "core/settings/local.py": "from .base import *"} | files)
     assert shop.only().env.get("DJANGO_SETTINGS_MODULE") == module

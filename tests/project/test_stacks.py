@@ -76,7 +76,8 @@ def test_a_maven_module_is_built_with_the_modules_that_it_needs(shop):
     build = "mvn -f ../../../pom.xml -pl apps/deep/admin -am package -DskipTests"
     cmd = f"{build} && java -jar target/admin-1.0.jar"
     assert (shop.commands(), shop.only().env) == ({"admin": cmd}, SPRING_ENV)
-    assert find_services(shop.path / "apps/deep/admin").services[0].cmd == cmd
+    for place in ("apps", "apps/deep/admin"):
+        assert find_services(shop.path / place).services[0].cmd == cmd
 
 
 def test_of_several_modules_that_serve_none_is_guessed(shop):

@@ -36,6 +36,7 @@ def _settings_variables(folder: Folder) -> dict[str, str]:
     else:
         packages = [package / "settings" for package in folder.subfolders()]
     for package in packages:
-        if file := package.first(*_FOR_DEVELOPMENT):
+        # A file that imports no other settings holds only a few overrides.
+        if file := next((file for file in _FOR_DEVELOPMENT if "import" in package.head(file)), None):
             return {_VARIABLE: folder.path_to(package / file).removesuffix(".py").replace("/", ".")}
     return {}

@@ -74,7 +74,7 @@ def _find(folder: Folder) -> list[App]:
     if not folder.first(_POM, *_GRADLE_BUILDS, *_GRADLE_SETTINGS):
         return []
     root = next((outer for outer in reversed(folder.upwards) if _listed_modules(outer)), folder)
-    if root is not folder and folder is not folder.survey.top:
+    if root is not folder and folder.survey.top.contains(root):
         return []  # The search of the outer build has covered this module.
     apps = {module.relative(): _app(module, root) for module in _modules(folder) if _has_main_class(module)}
     return only_one(problem("spring-apps"), apps)
@@ -96,7 +96,7 @@ def _listed_modules(folder: Folder) -> list[Folder]:
         settings = "".join(map(folder.head, _GRADLE_SETTINGS))
         includes = re.findall(r"""(?m)^[ \t]*include\b\(?((?:\s*+["'][\w:.-]++["'],?)++)""", settings)
         paths = [name.strip(":").replace(":", "/") for name in re.findall(r"[\w:.-]+", " ".join(includes))]
-    return [folder / path for path in dict.fromkeys(paths)][:MAX_MODULES]
+    return [folder / path for path in list(dict.fromkeys(paths))[:MAX_MODULES]]
 
 
 def _pom(folder: Folder) -> str:
@@ -126,20 +126,23 @@ def _app(module: Folder, root: Folder) -> App:
 
 def _maven_command(module: Folder, root: Folder) -> str:
     maven, pom = _tool(module, "mvn"), _pom(module)
-    siblings = {_own_value(other, "artifactId") for other in _modules(root) if other is not module}
+    artifact = _own_value(module, "artifactId")
     dependencies = re.findall(r"<artifactId>([\w.-]+)<", pom.partition("<dependencies>")[2])
-    if siblings.isdisjoint(dependencies):
+    if (root.parsed(_artifacts) - {artifact}).isdisjoint(dependencies):
         return f"{maven} spring-boot:run"
     # `spring-boot:run` would take the other modules from ~/.m2, where they are missing, old, or those of
     # another worktree.
     version = _own_value(module, "version") or _own_value(root, "version")
-    artifact = _own_value(module, "artifactId")
     name = _own_value(module, "finalName") or f"{artifact}-{version}"
     name = re.sub(r"\$\{(?:project\.)?artifactId\}", lambda _: artifact, name)
     ending = _own_value(module, "packaging") or "jar"
     archive = f"target/{name}.{ending}" if re.fullmatch(r"[\w.-]+", name + ending) else "target/*.jar"
     build = shell.join(["-f", f"{module.path_to(root)}/{_POM}", "-pl", root.path_to(module), "-am"])
     return f"{maven} {build} package -DskipTests && java -jar {archive}"
+
+
+def _artifacts(root: Folder) -> set[str]:
+    return {_own_value(module, "artifactId") for module in _modules(root)}
 
 
 def _own_value(module: Folder, tag: str) -> str:
