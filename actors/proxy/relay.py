@@ -32,7 +32,7 @@ DESCRIPTORS_PER_CONNECTION = 4
 ONE_PACKET = 16 * 1024
 # We read this much of a held request, because only reading shows that a client has gone.
 MAX_HELD = 1024 * 1024
-# How long the head of a suspect response waits for the beginning of its body.
+# How long the head of a suspect answer to a write waits for the beginning of its body.
 BODY_TIMEOUT = 0.5
 
 logger = logging.getLogger(__name__)
@@ -392,7 +392,7 @@ class Exchange:
             try:
                 body = data[end_of_head:]
                 with trio.move_on_after(BODY_TIMEOUT):
-                    if not (body or response.length == 0 or upstream.uses_tls):
+                    if not (body or request.method in (b"GET", b"HEAD") or upstream.uses_tls):
                         body = await upstream.peek()
                 cause = await fallback.after_response(self._route, service, request, response.status, body)
                 if upstream is not self._upstream:  # The client has gone meanwhile.
