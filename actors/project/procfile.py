@@ -47,6 +47,9 @@ def note_left_out(top: Folder, services: list[FoundService]) -> None:
         return
     started = [follow(top.survey.folder(service.dir), service.cmd) for service in services]
     programs = {program.argv[0] for run in started for program in run.programs()} - {"node", "python"}
+    # A stack may have offered the same worker already.
+    offers = (str(note.fields["call"]) for note in top.survey.notes if note.code == "app-offered")
+    programs.update(re.findall(r"(?<=-m )\w+", " ".join(offers)))
     for name, cmd in commands.items():
         run = follow(top, cmd)
         if name == "web" and run.manner == "steps" and run.inner[1:]:

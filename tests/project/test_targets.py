@@ -90,11 +90,22 @@ def test_a_target_for_the_back_end_leaves_the_front_end_to_its_script(shop):
     assert sorted(shop.commands().values()) == [WEB, "uvicorn api.main:app --port $PORT"]
 
 
-def test_a_target_uses_the_virtual_environment(shop):
-    shop.write(
-        {"Makefile": "dev:\n\tuvicorn a:b --port $$PORT", ".venv/pyvenv.cfg": "", ".venv/bin/uvicorn": ""}
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"Makefile": "export A=b\ndev:\n\t@cd 'my api' && uvicorn a:b --port $$PORT"},
+        {"package.json": {"scripts": {"dev": "cd 'my api' && uvicorn a:b"}}},
+    ],
+)
+def test_a_target_or_script_finds_the_programs_of_the_virtual_environment(shop, files):
+    program = "my api/.venv/bin/uvicorn"
+    shop.write(files | {"my api/.venv/pyvenv.cfg": "", program: '#!/bin/sh\necho "got $*"'})
+    (shop.path / program).chmod(0o755)
+    require("make" if "Makefile" in files else "npm")
+    env = os.environ | {"PORT": "1", "npm_config_update_notifier": "false"}
+    assert b"got a:b --port 1\n" in subprocess.check_output(
+        shop.only().cmd, shell=True, cwd=shop.path, env=env
     )
-    assert shop.only().cmd == ".venv/bin/uvicorn a:b --port $PORT"
 
 
 @pytest.mark.parametrize(

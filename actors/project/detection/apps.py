@@ -2,22 +2,26 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from itertools import chain, filterfalse, islice, pairwise
+from collections.abc import Iterator
+from itertools import chain, islice
 
 from msgspec.structs import replace
 
 from actors.model.problem import Problem, problem
-from actors.project import procfile
-from actors.project.commands import Run, follow, follow_script
-from actors.project.detection import node
-from actors.project.detection.choosing import Candidate, calls_of, choose, is_accessory, note_left_out
-from actors.project.detection.others import other_services, with_port_of_program
-from actors.project.detection.scripts import Menu, chosen_runs, last_resort, only_builds
+from actors.project.commands import follow, follow_script
+from actors.project.detection.choosing import (
+    NOT_APPS,
+    Candidate,
+    calls_of,
+    choose,
+    is_accessory,
+    is_example,
+    note_left_out,
+)
+from actors.project.detection.scripts import Menu, only_builds
+from actors.project.detection.search import Search
 from actors.project.folder import Folder, Survey, first_few
-from actors.project.found import MAX_SERVICES, FoundService, SeveralFound, tool_call, with_calls
-from actors.project.jobs import long_running, share_a_job
+from actors.project.found import MAX_SERVICES, FoundService, tool_call, with_calls
 from actors.project.packages import MANIFEST, Package
 from actors.project.stacks import STACKS
 from actors.registry.rows import MAX_NAME
@@ -32,8 +36,6 @@ MAX_LISTING_WORK = 30_000
 _BUILT_SITES = frozenset({"dist", "build", "out", "_site"})
 # In these folders, another language serves a desktop or mobile app.
 _NATIVE_PARTS = frozenset({"src-tauri", "android", "ios"})
-# The value of such a flag is not what the program runs.
-_PATH_FLAGS = ("--ignore", "-i", "--watch", "-w", "--exclude", "--reload-exclude", "--reload-dir")
 
 
 def folders_to_search(top: Folder) -> list[Folder]:
@@ -53,7 +55,7 @@ def folders_to_search(top: Folder) -> list[Folder]:
 def _candidate_folders(parent: Folder) -> Iterator[Folder]:
     for folder in islice(parent.subfolders(), MAX_FOLDERS):
         # A worktree inside its own checkout has the same apps again.
-        if folder.name.lower() not in node.NOT_APPS and not folder.is_linked_worktree:
+        if folder.name.lower() not in NOT_APPS and not folder.is_linked_worktree:
             yield folder
 
 
@@ -62,9 +64,9 @@ def detect(survey: Survey, folders: list[Folder]) -> tuple[list[FoundService], l
     top = survey.top
     folders = [folder for folder in folders if _BUILT_SITES.isdisjoint(folder.relative().split("/"))]
     try:
-        search = _Search(folders)
+        search = Search(folders)
     except Menu as menu:
-        apps = _Search(folders[1:], Package.at(top).members).candidates
+        apps = Search(folders[1:], Package.at(top).members).candidates
         choices = calls_of(sorted(apps, key=lambda app: (is_accessory(app.folder), not app.serves_pages)))
         asks = problem("menu", script=menu.run.script, file=top.relative(MANIFEST))
         return [], [with_calls(asks.with_hints(problem("menu-advice")), choices)]
@@ -91,119 +93,6 @@ def detect(survey: Survey, folders: list[Folder]) -> tuple[list[FoundService], l
     return _with_unique_names(survey, services), questions
 
 
-class _Search:
-    """The apps of the folders, outer folders first. An app that an earlier one starts is not found again."""
-
-    def __init__(self, folders: list[Folder], members: Sequence[Package] = ()) -> None:
-        self.candidates: list[Candidate] = []
-        # The top folder's script, if we cannot tell what it starts.
-        self.unknown: Candidate | None = None
-        # The folders whose scripts run already, and the programs that keep running.
-        self.covered: set[Folder] = set()
-        self._programs: list[Run] = []
-        # A workspace's members may lie deeper than the search reaches.
-        waiting = [*folders, *(member.folder for member in members)]
-        searched = set()
-        for folder in waiting:
-            if folder not in searched and not node.is_example(folder):
-                searched.add(folder)
-                self._search(folder)
-                waiting += (inner := [member.folder for member in Package.at(folder).members])
-                # A package among the members of a workspace has been excluded on purpose.
-                parents = {member / ".." for member in inner} - {folder}
-                self.covered |= {it for parent in parents for it in parent.subfolders()} - set(inner)
-
-    def last_resort(self, top: Folder) -> list[Candidate]:
-        with self._candidate(top, is_declared=True) as app:
-            for run in last_resort(top):
-                self._add(app, run)
-        return [app] if app.services else []
-
-    def _search(self, folder: Folder) -> None:
-        is_covered = folder in self.covered or folder in folder.survey.started
-        if folder is not folder.survey.top and not is_covered and folder.has("Procfile.dev"):
-            with self._candidate(folder, is_declared=True) as app:
-                app.services = sorted(procfile.read(folder, "Procfile.dev"), key=lambda it: bool(it.after))
-            return
-        is_free = not is_covered and not any(
-            program.is_javascript and _runs_from(program, folder) for program in self._programs
-        )
-        runs: list[Run] = []
-        with self._candidate(folder, is_declared=True) as declared:
-            runs = chosen_runs(folder) if is_free else []
-            for run in filter(node.is_understood, runs):
-                self._add(declared, run)
-            if declared.services and not declared.is_at_top:
-                declared.services += node.library_watchers(Package.at(folder))
-        with self._candidate(folder, is_declared=False) as detected:
-            detected.services = self._other_services(folder)
-        unknown = list(filterfalse(node.is_understood, runs))
-        has_script = any(part.script for run in runs if run not in unknown for part in run.walk())
-        if (app := detected if detected.services else declared).services and is_free and not has_script:
-            app.services += node.asset_watcher(Package.at(folder))
-        # A target that the README gives wins over a detected app. A script beside such an app is for assets.
-        if unknown and (unknown[0].task or not (detected.services or detected.question)):
-            with self._candidate(folder, is_declared=True) as self.unknown:
-                self._add(self.unknown, unknown[0])
-
-    @contextmanager
-    def _candidate(self, folder: Folder, *, is_declared: bool) -> Iterator[Candidate]:
-        survey, app = folder.survey, Candidate(folder, is_declared=is_declared)
-        with survey.notes_aside() as app.notes:
-            try:
-                yield app
-            except SeveralFound as several:
-                app.question = several.problem
-        servers = (service for service in app.services if service.ready == "port")
-        app.runs = [follow(survey.folder(service.dir), service.cmd) for service in servers]
-        if app.services or app.question:
-            self.candidates.append(app)
-        elif not is_accessory(folder):
-            for note in app.notes:
-                survey.note(note)
-
-    def _add(self, app: Candidate, run: Run) -> None:
-        app.services += (with_port_of_program(run.folder.survey, found) for found in node.services_of(run))
-        if is_accessory(app.folder):  # It will be left out, and must not take the app that it starts along.
-            return
-        self.covered.update(part.folder for part in run.walk() if part.script or part.task)
-        self._programs += (program for program in long_running(run) if not only_builds(program))
-
-    def _other_services(self, folder: Folder) -> list[FoundService]:
-        """A script may start the folder's app in another way than its stack would."""
-        is_started = any(
-            not program.is_javascript
-            and (program.serves() or program.folder is not folder.survey.top)
-            and _runs_from(program, folder)
-            for program in self._programs
-        )
-        try:
-            services = other_services(folder)
-        except SeveralFound:
-            if is_started:
-                return []
-            raise
-        return [
-            service
-            for service in services
-            if not (is_started and service.ready == "port")
-            and not any(
-                share_a_job(follow(folder.survey.folder(service.dir), service.cmd), program)
-                for program in self._programs
-            )
-        ]
-
-
-def _runs_from(program: Run, folder: Folder) -> bool:
-    """Whether the program runs in the folder, or runs its code, as `uvicorn api.main:app` does for `api`."""
-    folder.survey.spend(1)
-    if program.folder is folder or not program.folder.contains(folder):
-        return program.folder is folder
-    path = re.escape(program.folder.path_to(folder)).replace("/", "[/.]")
-    words = (word for flag, word in pairwise(program.argv) if flag not in _PATH_FLAGS)
-    return program.serves() and any(re.match(rf"(?:\./)?{path}(?:[/.]|$)", word) for word in words)
-
-
 def _may_be_back_end(app: Candidate) -> bool:
     return bool(app.question) or not (app.is_docs or all(run.main().serves_pages for run in app.runs))
 
@@ -223,7 +112,7 @@ def _note_other_members(top: Folder, known: set[Folder]) -> None:
     known = known | {library.folder for library in workspace.needed_by(workspace.members)}
     for member in workspace.members:
         folder, script = member.folder, next(filter(member.scripts.get, ("dev", "start")), None)
-        is_new = folder not in known and not (is_accessory(folder) or node.is_example(folder))
+        is_new = folder not in known and not (is_accessory(folder) or is_example(folder))
         if script and is_new and not only_builds(follow_script(member, script)):
             cmd = member.script_command(script)
             calls[folder.relative()] = tool_call("register", folder, cmd=cmd, ready="start")

@@ -14,10 +14,16 @@ from actors.project.readme import Readme
 # This many front ends side by side, none named after a role, are taken for themes or variants.
 MIN_VARIANTS = 3
 
+# An app in one of these folders is not the project's own.
+NOT_APPS = frozenset(
+    {"example", "examples", "sample", "samples", "test", "tests", "__tests__", "e2e", "fixtures", "testdata"}
+    | {"template", "templates", "themes", "third_party", "coverage", "htmlcov", "tmp"}
+    | {"docker", "deploy", "deployment", "deployments", "k8s", "kubernetes", "helm", "infra", "terraform"}
+)
 _DOCS_SERVERS = {"MkDocs", "Docusaurus", "VitePress", "Storybook"}
 _ACCESSORY = re.compile(
     r"(?:.*[-_.])?(?:docs?|documentation|storybook|playground|extension|desktop|electron|mobile|emails?|cli"
-    r"|sdk|scripts|tools|tooling|bench(?:marks?)?|evals?|contrib|cookbook)(?:[-_.]?(?:web)?site)?"
+    r"|sdk|mcp|scripts|tools|tooling|bench(?:marks?)?|evals?|contrib|cookbook)(?:[-_.]?(?:web)?site)?"
 )
 # These are the app's front end, unless it has another.
 _SECOND_SITE = re.compile(r"(?:.*[-_.])?(?:website|landing|marketing|demos?)(?:[-_.]?(?:page|site))?")
@@ -105,6 +111,10 @@ def calls_of(apps: list[Candidate]) -> dict[str, str]:
 def note_left_out(reason: Problem, apps: list[Candidate]) -> None:
     if calls := calls_of(apps):
         apps[0].folder.survey.note(with_calls(problem("left-out", reason=reason), calls))
+
+
+def is_example(folder: Folder) -> bool:
+    return not NOT_APPS.isdisjoint(folder.relative().lower().split("/"))
 
 
 def is_accessory(folder: Folder) -> bool:

@@ -9,25 +9,15 @@ from msgspec.structs import replace
 from actors.model.problem import problem
 from actors.project import shell, turbo
 from actors.project.commands import Run, follow, follow_script
+from actors.project.detection.choosing import is_example
 from actors.project.detection.scripts import DEV_NAMES, RUN_TARGETS, SIDE_NAMES, START_NAMES, only_builds
 from actors.project.dotenv_files import behind_loaders, can_run_behind_loaders
-from actors.project.folder import Folder, first_few
+from actors.project.folder import first_few
 from actors.project.found import FoundService, as_server, as_written
 from actors.project.hazards import is_menu
 from actors.project.packages import MANIFEST, Package
 from actors.project.ports import on_assigned_port, own_port, uses_assigned_port
-from actors.project.stacks.venvs import in_venv
-
-# An app in one of these folders is not the project's own.
-NOT_APPS = frozenset(
-    {"example", "examples", "sample", "samples", "test", "tests", "__tests__", "e2e", "fixtures", "testdata"}
-    | {"template", "templates", "themes", "third_party", "coverage", "htmlcov", "tmp"}
-    | {"docker", "deploy", "deployment", "deployments", "k8s", "kubernetes", "helm", "infra", "terraform"}
-)
-
-
-def is_example(folder: Folder) -> bool:
-    return not NOT_APPS.isdisjoint(folder.relative().lower().split("/"))
+from actors.project.stacks.venvs import in_venv, venv_of
 
 
 def services_of(run: Run) -> list[FoundService]:
@@ -118,7 +108,7 @@ def _service(run: Run, *, is_server: bool) -> FoundService:
 
 
 def _command(run: Run, *, is_server: bool) -> str:
-    """The call of the script or target, or its line if only that can be given the port or the venv."""
+    """The call of the script or target, or its line if only that can be given the port."""
     package, folder = Package.at(run.folder), run.folder
 
     def direct(line: str) -> str:
@@ -128,19 +118,24 @@ def _command(run: Run, *, is_server: bool) -> str:
         return uses_assigned_port(follow(folder, on_assigned_port(folder, line)).main())
 
     if task := run.task:
-        if task.needs_runner:
-            return task.call
-        if not task.runner or in_venv(folder, task.line) != task.line:
-            return direct(task.line)
-        call, line = task.call, task.line
+        call, line, is_plain = task.call, task.line, not task.needs_runner
     elif run.script:
         call, line = package.script_command(run.script), package.scripts[run.script]
         # npm runs hooks, and sets its `npm_*` variables, only for a script.
-        if package.has_hooks(run.script) or len(run.inner) != 1 or "npm_" in line:
-            return call
+        is_plain = not package.has_hooks(run.script) and len(run.inner) == 1 and "npm_" not in line
     else:
-        return direct(run.text)
-    return direct(line) if is_server and not takes_port(call) and takes_port(direct(line)) else call
+        call, line, is_plain = run.text, run.text, True
+    if call == line or (is_plain and is_server and not takes_port(call) and takes_port(direct(line))):
+        return direct(line)
+    return _with_venv_on_path(run, call)
+
+
+def _with_venv_on_path(run: Run, call: str) -> str:
+    """Authors expect an activated virtual environment when their script calls `uvicorn` or `python`."""
+    for program in () if shell.WINDOWS else run.programs():
+        if (venv := venv_of(program.folder)) and in_venv(program.folder, program.text) != program.text:
+            return f'PATH="$PWD"/{shell.quote(run.folder.path_to(venv))}/bin:"$PATH" {call}'
+    return call
 
 
 def _script_name(run: Run) -> str:
