@@ -71,6 +71,12 @@ def test_scripts_for_the_parts_of_one_app_all_run(shop):
     assert shop.services().keys() == {"web", "api"}
 
 
+def test_an_api_is_told_the_port_on_which_the_page_of_the_same_script_stays(shop):
+    shop.scripts(predev="node seed.js", dev="concurrently vite 'node a.js'")
+    service = shop.write({".env": "PORT=5173", "a.js": LISTENS}).only()
+    assert (service.env["PORT"], service.usual_port) == ("5173", 5173)
+
+
 def test_a_mock_api_is_named_and_runs_if_the_readme_gives_it(shop):
     shop.scripts(dev="next dev", **{"run-mock": "tsx mock.ts"}).write({"mock.ts": LISTENS})
     assert shop.only().name == "shop"

@@ -171,6 +171,16 @@ def test_a_script_kills_no_other_server_but_gets_its_containers(shop, scripts, c
     assert note in shop.notes()
 
 
+def test_composer_starts_each_program_of_laravel_once(shop):
+    programs = '"php artisan serve" "php artisan queue:listen --tries=1" "npm run dev"'
+    shop.write({"composer.json": {"scripts": {"dev": [f"npx concurrently {programs} --names=a,b,c"]}}})
+    assert shop.write({"artisan": "", "package.json": VITE, ".env": "QUEUE_CONNECTION=redis"}).commands() == {
+        "serve": "php artisan serve --port=$PORT",
+        "queue": "php artisan queue:listen --tries=1",
+        "shop": WEB,
+    }
+
+
 def test_a_broken_file_of_targets_is_named_and_stops_nothing(shop):
     assert shop.write({"composer.json": "{", "package.json": VITE}).only().cmd == WEB
     assert "composer.json, line 1" in shop.notes()

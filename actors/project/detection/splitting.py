@@ -12,11 +12,11 @@ from actors.project.commands import Run, follow, follow_script
 from actors.project.detection.choosing import is_example
 from actors.project.detection.scripts import DEV_NAMES, RUN_TARGETS, SIDE_NAMES, START_NAMES, only_builds
 from actors.project.dotenv_files import behind_loaders, can_run_behind_loaders
-from actors.project.folder import first_few
+from actors.project.folder import Folder, first_few
 from actors.project.found import FoundService, as_server, as_written
 from actors.project.hazards import is_menu
 from actors.project.packages import MANIFEST, Package
-from actors.project.ports import on_assigned_port, own_port, uses_assigned_port
+from actors.project.ports import dotenv_variables, on_assigned_port, own_port, uses_assigned_port
 from actors.project.stacks.venvs import in_venv, venv_of
 
 
@@ -99,12 +99,23 @@ def _service(run: Run, *, is_server: bool) -> FoundService:
     cmd = behind_loaders(run, _command(run, is_server=is_server))
     if is_server:
         service = as_server(_name(run), folder, cmd, own_port=own_port(run.main()), **fields)
+        service = _with_own_port_variable(folder, service)
     else:
         service = as_written(_name(run), folder, cmd, ready="start", **fields)
     needs_packages = run.file.endswith(MANIFEST) or run.main().is_javascript
     return replace(
         service, install=service.install or (package.install_command() if needs_packages else None)
     )
+
+
+def _with_own_port_variable(folder: Folder, service: FoundService) -> FoundService:
+    """If a server stays on the PORT of its `.env`, the programs beside it must not be told another."""
+    port = service.own_port
+    if not port or dotenv_variables(folder, ".env").get("PORT") != str(port):
+        return service
+    if uses_assigned_port(follow(folder, service.cmd).main()):
+        return service
+    return replace(service, env=service.env | {"PORT": str(port)}, usual_port=port)
 
 
 def _command(run: Run, *, is_server: bool) -> str:
@@ -157,6 +168,8 @@ def _name(run: Run) -> str:
         return main.folder.name
     if main.argv[:2] == ("php", "artisan") and main.argv[2:]:
         return "server" if main.framework else main.argv[2].partition(":")[0]
+    if main.argv[1:2] == ("artisan",):
+        return main.argv[2].partition(":")[0] if main.argv[2:] else "artisan"
     return PurePath(main.argv[-1] if shell.INTERPRETERS.fullmatch(main.argv[0]) else main.argv[0]).stem
 
 
