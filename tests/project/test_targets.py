@@ -175,7 +175,7 @@ def test_composer_starts_each_program_of_laravel_once(shop):
     programs = '"php artisan serve" "php artisan queue:listen --tries=1" "npm run dev"'
     shop.write({"composer.json": {"scripts": {"dev": [f"npx concurrently {programs} --names=a,b,c"]}}})
     assert shop.write({"artisan": "", "package.json": VITE, ".env": "QUEUE_CONNECTION=redis"}).commands() == {
-        "serve": "php artisan serve --port=$PORT",
+        "server": "php artisan serve --port=$PORT",
         "queue": "php artisan queue:listen --tries=1",
         "shop": WEB,
     }

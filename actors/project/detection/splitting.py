@@ -168,8 +168,6 @@ def _name(run: Run) -> str:
         return main.folder.name
     if main.argv[:2] == ("php", "artisan") and main.argv[2:]:
         return "server" if main.framework else main.argv[2].partition(":")[0]
-    if main.argv[1:2] == ("artisan",):
-        return main.argv[2].partition(":")[0] if main.argv[2:] else "artisan"
     return PurePath(main.argv[-1] if shell.INTERPRETERS.fullmatch(main.argv[0]) else main.argv[0]).stem
 
 
