@@ -4,8 +4,9 @@ import codecs
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -25,11 +26,15 @@ MAX_LISTED = 3_000
 # The work of one survey, counted in folder entries. `_BYTES_PER_ENTRY` of a file count as one entry.
 MAX_WORK = 250_000
 _BYTES_PER_ENTRY = 256
+# Below this many entries, listing a folder is faster than asking for each known name.
+_SMALL_FOLDER = 200
 # Notes and errors go to a model, and may quote a project's file.
 MAX_NOTES, MAX_QUOTED, MAX_NAMED = 12, 500, 8
 
 # Control characters, and the surrogates that stand for bytes which are not UTF-8.
 UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
+# The first part of a relative path, if every system spells it alike.
+_PLAIN_NAME = re.compile(r"(\.?\w[\w.-]*)(?:/|$)", re.ASCII)
 
 _Parsed = TypeVar("_Parsed")
 
@@ -89,6 +94,8 @@ class Folder:
         return cast(_Parsed, self._parsed[parse])
 
     def path_to(self, other: "Folder") -> str:
+        if other.path.startswith(prefix := self.path + os.sep):  # The usual case, for which relpath is slow.
+            return other.path.removeprefix(prefix).replace(os.sep, "/")
         try:
             return os.path.relpath(other.path, self.path).replace(os.sep, "/")
         except ValueError:  # The other folder is on another drive.
@@ -111,7 +118,20 @@ class Folder:
 
     def has(self, name: str) -> bool:
         """Whether the entry exists. True for a broken link too, so that reading it reports the error."""
-        return os.path.lexists(f"{self.path}{os.sep}{name}")
+        return self._may_have(name) and os.path.lexists(f"{self.path}{os.sep}{name}")
+
+    def _may_have(self, name: str) -> bool:
+        """A folder is asked for a hundred names, and one listing rules out nearly all of them."""
+        plain = _PLAIN_NAME.match(name)
+        return not plain or self._lowercase_names is None or plain[1].lower() in self._lowercase_names
+
+    @cached_property
+    def _lowercase_names(self) -> set[str] | None:
+        """None if the folder is large or cannot be listed. Some file systems ignore case."""
+        with suppress(OSError, ValueError), os.scandir(self.path) as entries:
+            names = [entry.name.lower() for entry in islice(entries, _SMALL_FOLDER)]
+            return set(names) if len(names) < _SMALL_FOLDER else None
+        return None
 
     def first(self, *names: str) -> str | None:
         return next(filter(self.has, names), None)
@@ -166,7 +186,7 @@ class Folder:
     def head(self, name: str) -> str:
         """Read the start of a file that is only searched. The result is empty if the file is unreadable."""
         try:
-            content = self._read_start(name, MAX_HEAD)
+            content = self._read_start(name, MAX_HEAD) if self._may_have(name) else b""
         except (OSError, ValueError):
             return ""
         return content.decode(encoding_of(content), "replace")
