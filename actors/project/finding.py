@@ -79,7 +79,9 @@ def _declared(top: Folder) -> list[FoundService]:
     if top.has(nursery_toml.FILE) and top.read(nursery_toml.FILE) and (services := nursery_toml.read(top)):
         return services
     services = launch_json.read(top) if top.has(launch_json.FILE) else []
-    return services or _from_procfile(top, "Procfile.dev")
+    if not services and (services := _from_procfile(top, "Procfile.dev")):
+        procfile.note_left_out(top, services)
+    return services
 
 
 def _undeclared(survey: Survey) -> list[FoundService]:

@@ -9,6 +9,7 @@ from actors.project.commands import Run, follow
 from actors.project.folder import Folder, first_few
 from actors.project.formats import InvalidField, broken, read_text
 from actors.project.found import FoundService, as_server, as_written, check_name, tool_call
+from actors.project.jobs import share_a_job
 from actors.project.ports import uses_assigned_port
 from actors.project.setup.guarding import guarded
 from actors.project.stacks.venvs import in_venv
@@ -39,24 +40,26 @@ def read(top: Folder, file: str) -> list[FoundService]:
 
 
 def note_left_out(top: Folder, services: list[FoundService]) -> None:
-    """Name what a plain Procfile runs besides the detected services. It may be meant for production only."""
+    """Name what a plain Procfile runs besides the services. It may be meant for production only."""
     try:
         commands = _commands(top, "Procfile") if top.has("Procfile") else {}
     except Refusal as refusal:
         top.survey.note(refusal.problem)
         return
     started = [follow(top.survey.folder(service.dir), service.cmd) for service in services]
-    programs = {program.argv[0] for run in started for program in run.programs()} - {"node", "python"}
+    names = {"web", "release", *(service.name for service in services)}
     # A stack may have offered the same worker already.
-    offers = (str(note.fields["call"]) for note in top.survey.notes if note.code == "app-offered")
-    programs.update(re.findall(r"(?<=-m )\w+", " ".join(offers)))
+    offers = " ".join(str(note.fields["call"]) for note in top.survey.notes if note.code == "app-offered")
+    offered = re.findall(r"-m (\w+)", offers)
     for name, cmd in commands.items():
         run = follow(top, cmd)
         if name == "web" and run.manner == "steps" and run.inner[1:]:
             # A migration is a step of setup.
             if steps := first_few([step.text for step in run.inner[:-1] if not guarded(top, step.text)]):
                 top.survey.note(problem("procfile-steps-left-out", steps=steps))
-        elif name not in ("web", "release") and run.main().argv[0] not in programs:
+        elif not (
+            name in names or run.main().argv[0] in offered or any(share_a_job(run, it) for it in started)
+        ):
             call = tool_call("register", top, name=name, cmd=in_venv(top, cmd), ready="start")
             top.survey.note(problem("procfile-entry-left-out", name=name, call=call))
 

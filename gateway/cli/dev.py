@@ -166,7 +166,7 @@ class _ProjectView:
             lines = ["", *map(inert, steps), inert(f"From {files} in {started.root}")]
             lines += table(shown, hidden_columns)
             notes = dict.fromkeys(map(text_of, (*plan.listing.notes, *started.listing.notes)))
-            lines += (f"Note: {inert(note)}" for note in notes)
+            lines += ("Note: " + "\n  ".join(map(inert, note.split("\nnote: "))) for note in notes)
             if self.runs_here():
                 lines += [f"Panel: {await panel_url(self._root)}", "Ctrl-C stops them all.", ""]
             await write(self._log.close() + "".join(f"{line}\n" for line in lines))

@@ -207,10 +207,12 @@ def test_a_back_end_that_is_not_recognised_is_named_or_taken_from_a_target(shop)
     assert (shop.commands()["server"], shop.notes()) == ("make run-server", "")
 
 
-def test_what_a_plain_procfile_adds_to_a_detected_app_is_named(shop):
-    shop.write({"manage.py": DJANGO, "Procfile": "web: ./compile; gunicorn a:b\nmail: rq worker mail"})
-    assert shop.only().origin == "manage.py"
-    assert '"name": "mail", "cmd": "rq worker mail", "ready": "start"' in shop.notes()
+@pytest.mark.parametrize("files", [{}, {"Procfile.dev": "web: python manage.py runserver"}])
+def test_what_a_plain_procfile_adds_to_the_app_is_named(shop, files):
+    shop.write(files)
+    shop.write({"manage.py": DJANGO, "Procfile": "web: ./compile; gunicorn a:b\nmail: python manage.py mail"})
+    assert "manage.py runserver" in shop.only().cmd
+    assert '"name": "mail", "cmd": "python manage.py mail", "ready": "start"' in shop.notes()
     assert "and dev does not: ./compile" in shop.notes()
 
 

@@ -1,4 +1,4 @@
-"""Node.js and Bun. Their apps are the scripts of a package.json, which `detection/node.py` follows."""
+"""Node.js and Bun. Their apps are the scripts of a package.json, which `detection/scripts.py` chooses."""
 
 from actors.model.problem import problem
 from actors.project.frameworks import CONTENT, SCRIPT, WEB, Framework, Reload
