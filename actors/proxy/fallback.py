@@ -25,7 +25,6 @@ from actors.registry.snapshot import Snapshot
 from actors.registry.store import read_registry
 from actors.runtime.errors import Refusal
 from actors.runtime.threads import in_thread
-from actors.service.cookies import CookieJar
 
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
 # How frameworks refuse a host or an origin. An app with tenants gives 404 for a host that it does not know.
@@ -172,7 +171,8 @@ async def _cors_allows_only_direct(url: str, request: Request, service: Service)
 
 async def _try(method: str, url: str, headers: dict[str, str]) -> tuple[int, dict[str, str]]:
     """The status and the fields of the response. Without a response, the status is 502."""
-    from actors.service.fetching import send  # Few nurseries need an HTTP client.
+    from actors.service.cookies import CookieJar  # Few nurseries need an HTTP client.
+    from actors.service.fetching import send
 
     parts = urlsplit(url)
     origin = f"{parts.scheme}://{parts.netloc}"

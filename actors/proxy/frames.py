@@ -23,7 +23,7 @@ async def with_source_lines(lines: list[str], named_origin: str, url: str) -> li
     """A frame of a compiled file that has no usable map loses its line, which would mislead."""
 
     async def download(address: str) -> str:
-        from actors.service.fetching import get  # Few nurseries need an HTTP client.
+        from actors.service.fetching import get  # Only a report with a stack needs an HTTP client.
 
         with suppress(Refusal):
             direct = urlsplit(url)

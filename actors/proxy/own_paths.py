@@ -6,12 +6,10 @@ from typing import TypeVar
 import msgspec
 import trio
 
-from actors.check.imports import last_code_edit
 from actors.fleet.messages import Report
 from actors.fleet.views import Service
 from actors.net.http import HEAD_TIMEOUT, Rejection
 from actors.proxy import fallback, pages
-from actors.proxy.frames import with_source_lines
 from actors.proxy.parsing import OWN_PATH, Request
 from actors.proxy.reports import MAX_REPORT, cleaned
 from actors.proxy.route import Route, takes_requests
@@ -81,10 +79,11 @@ async def serve_own_path(
 async def _log(
     route: Route, service: Service, request: Request, texts: list[str], loaded_at: float | None
 ) -> None:
-    host, lines = (
-        request.host.decode(),
-        [line for text in texts for line in text.splitlines() if line.strip()],
-    )
+    from actors.check.imports import last_code_edit  # These are large, and many tabs report nothing.
+    from actors.proxy.frames import with_source_lines
+
+    host = request.host.decode()
+    lines = [line for text in texts for line in text.splitlines() if line.strip()]
     if not (lines := route.report_limit.admit(lines, trio.current_time())):
         return
     async with route.report_lock:
