@@ -171,6 +171,18 @@ def test_a_script_kills_no_other_server_but_gets_its_containers(shop, scripts, c
     assert note in shop.notes()
 
 
+def test_a_hazardous_script_does_not_give_way_to_the_one_for_production(shop):
+    assert '"cmd": "npm run dev"' in shop.scripts(dev="docker compose up", start="next start").refusal()
+
+
+def test_a_folder_among_the_members_of_a_workspace_keeps_its_target(shop):
+    shop.write({"package.json": {"workspaces": ["apps/*"]}, "apps/web/package.json": VITE})
+    assert shop.write({"apps/api/Makefile": f"dev:\n\t{API}"}).commands() == {
+        "api": f"{API} --port $PORT",
+        "web": WEB,
+    }
+
+
 def test_composer_starts_each_program_of_laravel_once(shop):
     programs = '"php artisan serve" "php artisan queue:listen --tries=1" "npm run dev"'
     shop.write({"composer.json": {"scripts": {"dev": [f"npx concurrently {programs} --names=a,b,c"]}}})

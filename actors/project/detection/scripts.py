@@ -90,7 +90,11 @@ def _dev_targets(folder: Folder) -> Iterator[Run]:
 
 def _scripts(folder: Folder) -> list[Run]:
     package = Package.at(folder)
+    passed_over = False
     for runs in _candidate_scripts(package):
+        # Beside a `dev` script that is not run, `start` is for production.
+        if passed_over and runs[0].script in START_NAMES and not _reloads(runs[0]):
+            continue
         if is_menu(runs[0]) and folder is folder.survey.top:
             raise Menu(runs[0])
         if safe := list(filter(None, map(_made_safe, runs))):
@@ -101,6 +105,7 @@ def _scripts(folder: Folder) -> list[Run]:
                 call = start_call(folder, package.script_command(script := runs[0].script))
                 folder.survey.note(problem("script-not-a-server", file=file, script=script, call=call))
             break
+        passed_over = True
     return []
 
 

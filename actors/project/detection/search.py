@@ -8,17 +8,13 @@ from itertools import filterfalse, pairwise
 from actors.project import procfile
 from actors.project.commands import Run, follow
 from actors.project.detection import splitting
-from actors.project.detection.choosing import (
-    Candidate,
-    is_accessory,
-    is_example,
-)
+from actors.project.detection.choosing import Candidate, is_accessory, is_example
 from actors.project.detection.others import other_services, with_port_of_program
 from actors.project.detection.scripts import chosen_runs, last_resort, only_builds
 from actors.project.folder import Folder
 from actors.project.found import FoundService, SeveralFound
 from actors.project.jobs import long_running, share_a_job
-from actors.project.packages import Package
+from actors.project.packages import MANIFEST, Package
 
 # The value of such a flag is not what the program runs.
 _PATH_FLAGS = ("--ignore", "-i", "--watch", "-w", "--exclude", "--reload-exclude", "--reload-dir")
@@ -44,7 +40,8 @@ class Search:
                 waiting += (inner := [member.folder for member in Package.at(folder).members])
                 # A package among the members of a workspace has been excluded on purpose.
                 parents = {member / ".." for member in inner} - {folder}
-                self.covered |= {it for parent in parents for it in parent.subfolders()} - set(inner)
+                beside = {it for parent in parents for it in parent.subfolders()} - set(inner)
+                self.covered.update(it for it in beside if it.has(MANIFEST))
 
     def last_resort(self, top: Folder) -> list[Candidate]:
         with self._candidate(top, is_declared=True) as app:
