@@ -172,6 +172,12 @@ def test_a_migration_of_a_foreign_database_gets_its_command_and_host(shop):
     assert "hunter2" not in text_of(step.obstacle)
 
 
+def test_the_foreign_database_of_another_part_leaves_a_migration_to_its_guard(shop):
+    shop.write({"api/manage.py": "import django", "web/package.json": VITE})
+    shop.write({"web/.env": "DATABASE_URL=postgres://db.example.com/shop"})
+    assert "guard.py" in steps(shop.path)["migrate-django-api"].task.cmd
+
+
 @pytest.mark.parametrize(
     ("release", "runs"),
     [

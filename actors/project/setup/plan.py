@@ -215,8 +215,9 @@ class _Planner:
                 for database in tabled
                 if database.whose == "sqlite"
             )
-        # If the files name no database, the guard still permits an SQLite file inside the worktree.
-        obstacle = migration_obstacle(self.databases) if tabled else None
+        # The guard decides if only another part of the project names a database, or if no file names one.
+        named = [it for it in tabled if not (call and call.tool) or self._is_named_for(it, step.folder)]
+        obstacle = migration_obstacle(named) if named else None
         if not call:
             places = [database.address for database in tabled] or problem("step/unnamed-database")
             obstacle = problem("step/no-guard", places=places)
@@ -239,6 +240,10 @@ class _Planner:
         env = {**inherited, **call.env, **step.env, **permitted}
         task = self._with_databases(replace(planned.task, dir=call.folder.path, cmd=call.cmd, env=env))
         return replace(planned, cmd=call.typed, task=task, data_folders=tuple(folders))
+
+    def _is_named_for(self, database: Database, folder: Folder) -> bool:
+        home = self._top / database.file / ".."
+        return home.contains(folder) or folder.contains(home)
 
     def _with_databases(self, task: FoundService) -> FoundService:
         return with_databases([task], self.own)[-1]

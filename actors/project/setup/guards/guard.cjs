@@ -123,7 +123,12 @@ function main(tool, ...call) {
   const { harmlessCall, check } = TOOLS[tool];
   const flags = call.slice(harmlessCall.length);
   check(ask(tool, [program, ...harmlessCall, ...flags]));
-  process.exit(spawnSync(process.execPath, [program, ...call], { stdio: "inherit" }).status ?? 1);
+  // `drizzle-kit push` exits with 0 even if it has given up, as it does before a change that would lose data.
+  const isPush = call[0] === "push";
+  const stdio = ["ignore", isPush ? "pipe" : "inherit", "inherit"];
+  const { status, stdout } = spawnSync(process.execPath, [program, ...call], { stdio, maxBuffer: Infinity });
+  if (isPush) process.stdout.write(stdout);
+  process.exitCode = isPush && !/Changes applied|No changes detected/.test(stdout) ? 1 : (status ?? 1);
 }
 
 if (require.main === module) main(...process.argv.slice(2));
