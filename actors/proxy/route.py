@@ -51,8 +51,6 @@ class Route:
         self.fleet = fleet
         # The result of the last `refresh`.
         self.service: Service | None = None
-        # A response that names the direct address has these bytes.
-        self.direct_port = b""
         # The number of open connections whose latest request was for this name, and when the last one left.
         self.clients = 0
         self.last_used = trio.current_time()
@@ -143,9 +141,9 @@ class Route:
 
     async def _open(self, service: Service) -> socket.socket | None:
         """Connect, and check the service before and after, to prove that no other program had the port."""
-        generation, port = self.generation, urlsplit(service.url).port or 0
+        generation = self.generation
         with ExitStack() as close_on_failure:
-            sock = close_on_failure.enter_context(await connect(service.ip, port))
+            sock = close_on_failure.enter_context(await connect(service.ip, urlsplit(service.url).port or 0))
             after = await self.refresh()
             if not (after and takes_requests(after) and (after.url, after.pid) == (service.url, service.pid)):
                 return None
@@ -154,7 +152,6 @@ class Route:
             if generation != self.generation:
                 return None
             close_on_failure.pop_all()
-            self.direct_port = b":%d" % port
             return sock
 
     async def _start(self, service: Service) -> None:

@@ -88,6 +88,14 @@ def test_a_login_elsewhere_that_ends_at_the_direct_address_is_recognised(destina
     assert returns_to_direct(destination.encode(), URL) is returns
 
 
+def test_a_cookie_for_localhost_and_a_redirect_to_an_ip_address_reach_the_name(shared):
+    port = shared.client.show("web")["port"]
+    cookie = shared.ask(answer("Set-Cookie: a=1; Domain=localhost")).getheader("Set-Cookie")
+    assert cookie == "a=1; Domain=web-project.localhost"
+    led = shared.ask(answer(f"Location: http://127.0.0.1:{port}/b", status=302))
+    assert led.getheader("Location") == f"{shared.origin}/b"
+
+
 def test_a_tenants_name_leads_to_its_service(shared):
     assert shared.echo(headers={"Host": f"acme.{shared.host}"})["headers"]["host"] == f"acme.{shared.host}"
     assert direct_origin(request(host="a.b.shop.localhost"), URL) == "http://a.b.localhost:3000"
