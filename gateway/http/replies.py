@@ -46,6 +46,8 @@ def explained(cause: Problem) -> Explanation:
     for hint in cause.hints:
         if (code, hint.code) == ("exit-code", "sandbox-denied"):  # The hint tells a person more.
             code, values = hint.code, values | values_of(hint)
+    if names := [str(note.fields["name"]) for note in cause.notes if note.code == "candidate-call"]:
+        values["names"] = ", ".join(names)
     if code not in FIELD_OF_CODE:
         return Explanation(text_of(cause))
     texts = {name: str(value) for name, value in values.items()}
