@@ -106,7 +106,8 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
             return self.framework in node.STACK.frameworks
         name = self.argv[0]
         is_interpreter = shell.INTERPRETERS.fullmatch(name) and not name.startswith("py")
-        return bool(is_interpreter) or name in _SERVER_TOOLS
+        is_unknown_tool = self.file.endswith(MANIFEST) and self._is_told_to_serve()
+        return bool(is_interpreter) or name in _SERVER_TOOLS or is_unknown_tool
 
     @property
     def serves_pages(self) -> bool:
@@ -114,8 +115,11 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
         return bool(self.framework and self.is_javascript and self.framework.name not in _API_FRAMEWORKS)
 
     def sources(self) -> list[str]:
-        """The start of each JavaScript, TypeScript or Python file among its arguments."""
-        return [self.folder.head(word) for word in self.argv if _SOURCE_FILE.search(word)]
+        """The start of each JavaScript, TypeScript or Python file that it is told to run."""
+        files = list(filter(_SOURCE_FILE.search, self.argv))
+        if "." in self.argv[0] and f" -m {self.argv[0]}" in self.text:
+            files.append(self.argv[0].replace(".", "/") + ".py")
+        return list(map(self.folder.head, files))
 
     def walk(self) -> Iterator["Run"]:
         yield self
@@ -145,14 +149,15 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
     def source_listens(self) -> bool:
         return any(map(_LISTENS.search, self.sources()))
 
-    def _is_given_a_port(self) -> bool:
-        """Nx has the port of a server in its own files."""
-        return self.argv[0] == "nx" or flag_value(self.argv, ("--port", "-p")).isdecimal()
+    def _is_told_to_serve(self) -> bool:
+        """As in `TOOL dev --port 3010`. Nx has the port of a server in its own files."""
+        has_port = self.argv[0] == "nx" or flag_value(self.argv, ("--port", "-p")).isdecimal()
+        return has_port and self.argv[1:2] in (("dev",), ("serve",))
 
     def _seems_to_listen(self) -> bool:
         if not shell.INTERPRETERS.fullmatch(self.argv[0]):
             is_server = self.argv[0] in _SERVER_PROGRAMS and not any(map(_BUILDS.fullmatch, self.argv))
-            return is_server or (self.argv[1:2] in (("dev",), ("serve",)) and self._is_given_a_port())
+            return is_server or self._is_told_to_serve()
         if (listens := self.source_listens()) or not self.is_javascript:
             return listens
         return bool(_SERVER_LIBRARIES & Package.at(self.folder).dependencies) and not _WORKER.search(

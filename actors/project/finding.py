@@ -10,6 +10,7 @@ from actors.project.detection.apps import detect, folders_to_search, tidy_name
 from actors.project.folder import Folder, Survey, first_few
 from actors.project.found import Found, FoundService, SeveralFound, tool_call
 from actors.project.packages import MANIFEST, Package
+from actors.project.readme import Readme
 from actors.project.usual_ports import with_usual_ports
 from actors.runtime.errors import Refusal
 
@@ -90,6 +91,8 @@ def _undeclared(survey: Survey) -> list[FoundService]:
     if services:
         for ambiguity in ambiguities:
             survey.note(ambiguity)
+        if Readme.at(survey.top).runs_procfile():
+            services += procfile.beside(survey.top, services)
         procfile.note_left_out(survey.top, services)
         return services
     # A plain Procfile comes this late because it is usually for production.

@@ -17,7 +17,7 @@ CONTAINERS = problem("starts-containers")
 _PATTERNS = (
     (
         problem("kills-by-name"),
-        r"\bpkill\b(?! +-P)|\b(?:killall|taskkill|kill-port|fkill)\b|\bfuser +-k"
+        r"\bpkill\b(?! +-P)|\btaskkill\b(?!.{0,20}/(?i:pid)\b)|\b(?:killall|kill-port|fkill)\b|\bfuser +-k"
         r"|\b(?:pgrep|pidof|lsof)\b(?=(?s:.){0,300}\bkill\b)|\bkill\b.{0,20}\b(?:pgrep|pidof|lsof)\b",
     ),
     (

@@ -4,11 +4,11 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from actors.model.problem import problem
+from actors.model.problem import Problem, problem
 from actors.project.commands import Run, follow
 from actors.project.folder import Folder, first_few
 from actors.project.formats import InvalidField, broken, read_text
-from actors.project.found import FoundService, as_server, as_written, check_name, tool_call
+from actors.project.found import MAX_SERVICES, FoundService, as_server, as_written, check_name, tool_call
 from actors.project.jobs import share_a_job
 from actors.project.ports import uses_assigned_port
 from actors.project.setup.guarding import guarded
@@ -39,6 +39,28 @@ def read(top: Folder, file: str) -> list[FoundService]:
     return services
 
 
+def beside(top: Folder, services: list[FoundService]) -> list[FoundService]:
+    """The workers and watchers of a plain Procfile, except those that are among the detected services."""
+    started = [follow(top.survey.folder(service.dir), service.cmd) for service in services]
+    names = {service.name for service in services}
+    entries = [
+        entry
+        for entry in (read(top, "Procfile") if top.has("Procfile") else ())
+        if entry.ready == "start"
+        and entry.name not in names
+        and not any(share_a_job(follow(top, entry.cmd), other) for other in started)
+    ]
+    programs = {follow(top, entry.cmd).main().argv[0] for entry in entries}
+    top.survey.notes[:] = (note for note in top.survey.notes if _offered_program(note) not in programs)
+    return entries[: MAX_SERVICES - len(services)]
+
+
+def _offered_program(note: Problem) -> str:
+    """The program of the worker that a stack's note offers, such as `celery`."""
+    offer = note.fields["what"] if note.code == "app-offered" else None
+    return str(offer.fields.get("kind", "")).lower() if isinstance(offer, Problem) else ""
+
+
 def note_left_out(top: Folder, services: list[FoundService]) -> None:
     """Name what a plain Procfile runs besides the services. It may be meant for production only."""
     try:
@@ -49,8 +71,7 @@ def note_left_out(top: Folder, services: list[FoundService]) -> None:
     started = [follow(top.survey.folder(service.dir), service.cmd) for service in services]
     names = {"web", "release", *(service.name for service in services)}
     # A stack may have offered the same worker already.
-    offers = " ".join(str(note.fields["call"]) for note in top.survey.notes if note.code == "app-offered")
-    offered = re.findall(r"-m (\w+)", offers)
+    offered = set(map(_offered_program, top.survey.notes))
     for name, cmd in commands.items():
         run = follow(top, cmd)
         if name == "web" and run.manner == "steps" and run.inner[1:]:

@@ -15,7 +15,7 @@ MAX_FILES = 4
 _FILE = re.compile(r"(?:readme|contributing|develop(?:ment|ing)?)\b[\w.-]*|readme_[\w.-]+", re.IGNORECASE)
 # With re.ASCII, a Chinese character ends a word.
 _COMMAND = re.compile(
-    r"\b(npm|pnpm|yarn|bun|make|just|task|composer|deno)(?: +-j ?\d*)?"
+    r"\b(npm|pnpm|yarn|bun|make|just|task|composer|deno|foreman|honcho|overmind)(?: +-j ?\d*)?"
     r"(?: +(?:run|run-script|task)(?= +\w))? +(\w(?:[\w:.-]{0,60}\w)?)(?!\w| +(?:-g|--global)\b)",
     re.ASCII,
 )
@@ -39,6 +39,9 @@ class Readme:
         """Whether it gives a command such as `make dev`. Any package manager runs the same script."""
         runners = PACKAGE_MANAGERS if runner in PACKAGE_MANAGERS else (runner,)
         return any((each, name) in self._commands for each in runners)
+
+    def runs_procfile(self) -> bool:
+        return any(self.runs(runner, "start") for runner in ("foreman", "honcho", "overmind"))
 
     def uses(self, runner: str) -> bool:
         return any(each == runner for each, _ in self._commands)

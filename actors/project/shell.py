@@ -162,6 +162,8 @@ def program_of(words: Sequence[str]) -> Program:
     needs_launcher = any(map(_LOADING_ARGUMENT.fullmatch, words))
     while argv:
         name = plain_name(argv[0])
+        if name == "poetry" and argv[1:2] == ["-P"]:
+            del argv[1:3]
         launcher = next(filter(_LAUNCHERS.__contains__, (" ".join([name, *argv[1:2]]), name)), None)
         if assignment := _ASSIGNMENT.fullmatch(argv[0]):
             env[assignment[1]] = assignment[2]

@@ -5,6 +5,7 @@ it starts, but only its runner can run it.
 """
 
 import re
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -32,6 +33,7 @@ _JUST_PARAMETER = re.compile(r"""(\*?)(\w++)(?:=("[^"]*+"|'[^']*+'))?""")
 _JUST_SETTING = re.compile(
     r"(?m)^(?:set +(?:dotenv|export|work)|export |import |\[(?:work|script|no-cd|env))"
 )
+_JUST_SYSTEMS = {"linux", "macos", "unix", "windows", "openbsd", "freebsd"}
 _TEMPLATE = re.compile(r"\{\{ *+\.?(\w++) *+\}\}")
 
 
@@ -174,12 +176,19 @@ def _read_justfile(folder: Folder, file: str) -> _Recipes:
         is_plain = not (is_script or "{{" in "".join(lines) or re.search(r"[($&]", parameters + needed))
         return _Recipe(re.findall(_NAME, needed), lines, needs_runner or not is_plain)
 
+    here = {"windows"} if shell.WINDOWS else {"unix", "macos" if sys.platform == "darwin" else "linux"}
+    # Attributes such as `[windows]` limit the next recipe to some systems.
+    systems = set[str]()
     for head, commands in _rules(text, " \t"):
-        if variable := _JUST_VARIABLE.fullmatch(head):
+        if head.startswith("["):
+            systems |= _JUST_SYSTEMS.intersection(re.split(r"[][, ]", head))
+        elif variable := _JUST_VARIABLE.fullmatch(head):
             if literal := re.fullmatch(r"""(["'])([^"'\\]*)\1 *(?:#.*)?""", variable[2]):
                 values[variable[1]] = literal[2]
         elif rule := _JUST_RULE.fullmatch(head):
-            recipes[rule[1]] = partial(recipe, rule[2], rule[3], commands)
+            if not systems or systems & here:
+                recipes[rule[1]] = partial(recipe, rule[2], rule[3], commands)
+            systems = set()
     return recipes
 
 

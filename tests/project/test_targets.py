@@ -207,4 +207,4 @@ def test_a_broken_file_of_targets_is_named_and_stops_nothing(shop):
     ids=["variables", "targets"],
 )
 def test_a_makefile_that_is_made_to_be_endless_work_is_refused(shop, makefile):
-    assert len(shop.write({"Makefile": makefile}).refusal()) < 500
+    assert len(shop.write({"Makefile": makefile}).refusal().replace(str(shop.path), "")) < 500

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from actors.model.problem import Problem, problem
 from actors.project.commands import Run
-from actors.project.folder import Folder
+from actors.project.folder import Folder, first_few
 from actors.project.found import FoundService, SeveralFound, start_call, tool_call, with_calls
 from actors.project.packages import Package
 from actors.project.readme import Readme
@@ -26,7 +26,7 @@ _ACCESSORY = re.compile(
     r"|sdk|mcp|scripts|tools|tooling|bench(?:marks?)?|evals?|contrib|cookbook)(?:[-_.]?(?:web)?site)?"
 )
 # These are the app's front end, unless it has another.
-_SECOND_SITE = re.compile(r"(?:.*[-_.])?(?:website|landing|marketing|demos?)(?:[-_.]?(?:page|site))?")
+_SECOND_SITE = re.compile(r"(?:.*[-_.])?(?:website|landing|marketing|blog|demos?)(?:[-_.]?(?:page|site))?")
 _ROLES = {
     *("web", "webapp", "webui", "www", "site", "frontend", "front", "client", "ui", "admin", "dashboard"),
     *("console", "panel", "portal", "backend", "back", "server", "api", "service", "services", "gateway"),
@@ -84,6 +84,9 @@ def choose(candidates: list[Candidate]) -> list[Candidate]:
     ]
     if left_out := [app for app in candidates if app not in chosen and app.services]:
         note_left_out(problem("beside-the-app"), left_out)
+    if chosen and all(is_accessory(app.folder) or _is_in(_SECOND_SITE, app.folder) for app in chosen):
+        folders = first_few([app.folder.relative() for app in chosen])
+        chosen[0].folder.survey.note(problem("only-accessories", folders=folders))
     for group in _alternatives(chosen):
         top = group[0].folder.survey.top
         entered = [app for app in group if Readme.at(top).enters(app.folder)]

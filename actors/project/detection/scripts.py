@@ -23,6 +23,8 @@ SIDE_NAMES = ("docs:dev", "storybook")
 RUN_TARGETS = ("run", "serve", "server", "runserver", "start", "watch")
 _BACK_END_TARGETS = tuple(map("-".join, product(("dev", "run", "start"), ("server", "backend", "api"))))
 
+_LOCAL_NAMES = ("dev:local", "start:local")
+_LOCAL_URL = re.compile(r"=[\"']?https?://(?:localhost|127\.0\.0\.1):")
 _DEV_VARIANT = re.compile(r"dev[:_-].*|.*[:_-]dev")
 _BACK_END = re.compile(r"mock|server|api|backend", re.IGNORECASE)
 _NOT_FOR_DEVELOPMENT = re.compile(r"prod|build|dist|preview|test|e2e|\bci\b|docker|deploy|docs|storybook")
@@ -114,7 +116,7 @@ def _candidate_scripts(package: Package) -> Iterator[list[Run]]:
     if not package.scripts:
         return
     folder = package.folder
-    yield from ([_preferred_by_readme(package, run)] for run in _runs(package, DEV_NAMES))
+    yield from ([_preferred(package, run)] for run in _runs(package, DEV_NAMES))
     starts = _runs(package, START_NAMES)
     yield from ([run] for run in starts if run.servers() and (run.main().folder is folder or _reloads(run)))
     names = filter(_is_for_development, filter(_DEV_VARIANT.fullmatch, package.scripts))
@@ -162,12 +164,16 @@ def _reloads(run: Run) -> bool:
     )
 
 
-def _preferred_by_readme(package: Package, default: Run) -> Run:
+def _preferred(package: Package, default: Run) -> Run:
     """The README may give another script for the same servers, such as one that turns on a mock API."""
 
     def servers(run: Run) -> list[tuple[Folder, object]]:
         return [(part.folder, part.framework) for part in run.programs() if part.serves()]
 
+    # Below the top folder, the API at a local address is the project's own. Another may be in production.
+    for run in _runs(package, _LOCAL_NAMES if package.folder is not package.folder.survey.top else ()):
+        if servers(run) == servers(default) and _LOCAL_URL.search(run.line):
+            return run
     if Readme.at(package.folder).runs("npm", default.script):
         return default
     for run in _given_by_readme(package):

@@ -42,6 +42,11 @@ class Search:
                 parents = {member / ".." for member in inner} - {folder}
                 beside = {it for parent in parents for it in parent.subfolders()} - set(inner)
                 self.covered.update(it for it in beside if it.has(MANIFEST))
+        # A script may also start the app of a folder that was searched before its own.
+        for app in [app for app in self.candidates if app.services and not app.is_declared]:
+            app.services = self._not_started(app.folder, app.services)
+            if not app.services:
+                self.candidates.remove(app)
 
     def last_resort(self, top: Folder) -> list[Candidate]:
         with self._candidate(top, is_declared=True) as app:
@@ -102,19 +107,24 @@ class Search:
         self._programs += (program for program in long_running(run) if not only_builds(program))
 
     def _other_services(self, folder: Folder) -> list[FoundService]:
+        try:
+            return self._not_started(folder, other_services(folder))
+        except SeveralFound:
+            if self._is_started(folder):
+                return []
+            raise
+
+    def _is_started(self, folder: Folder) -> bool:
         """A script may start the folder's app in another way than its stack would."""
-        is_started = any(
+        return any(
             not program.is_javascript
             and (program.serves() or program.folder is not folder.survey.top)
             and _runs_from(program, folder)
             for program in self._programs
         )
-        try:
-            services = other_services(folder)
-        except SeveralFound:
-            if is_started:
-                return []
-            raise
+
+    def _not_started(self, folder: Folder, services: list[FoundService]) -> list[FoundService]:
+        is_started = bool(services) and self._is_started(folder)
         return [
             service
             for service in services

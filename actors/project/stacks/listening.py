@@ -15,10 +15,11 @@ MAX_LINE = 300
 # `DB_PORT` and its like are the ports of other servers.
 _OWN_PREFIXES = ("", "APP_", "HTTP_", "SERVER_", "WEB_", "API_", "LISTEN_", "BACKEND_")
 _READS_VARIABLE = re.compile(
-    r"""(?i:env)[\w.:]{0,12} ?[(\[=] ?["'](\w{0,40}PORT)["'](?:(?:(?!PORT)\D){0,80}+(\d{4,5})\b)?"""
+    r"""(?i:env|\bvar_)[\w.:]{0,12} ?[(\[=] ?["'](\w{0,40}PORT)["'](?:(?:(?!PORT)\D){0,80}+(\d{4,5})\b)?"""
 )
 _LISTENS = re.compile(r"(?i)bind|listen|addr|serve|\b(?:run|run_app|start|launch)\(")
-_OTHER_SERVER = re.compile(r"(?i)^\s*(?:#|//)|redis|postgres|mysql|mongo|smtp|grpc|pprof|metrics|://")
+# Go's profiler is on 6060 by convention.
+_OTHER_SERVER = re.compile(r"(?i)^\s*(?:#|//)|redis|postgres|mysql|mongo|smtp|grpc|pprof|:6060\b|metrics|://")
 _NUMBER = re.compile(
     r"""(?:"(?:[\d.]{7,15}|localhost|\[::1?\])?:|port ?[=:] ?|(?:\d\]|\d"|localhost"), )(\d{4,5})\b"""
 )

@@ -163,12 +163,18 @@ def _best_apps(folder: Folder) -> list[App]:
     is_project = folder is folder.survey.top or bool(folder.first(*MANIFESTS))
     if not is_project and _is_package(folder):
         return []
-    found = [*(_declared(folder) if is_project else ()), *_in_files(folder, is_project=is_project)]
+    found, run_in = list(_declared(folder) if is_project else ()), folder
+    if not found and folder is not folder.survey.top and _imports_itself(folder):
+        # It has its own dependencies, and yet is a package of the folder around it.
+        run_in = folder / ".."
+        found += _in_package(run_in, folder, _IN_PACKAGE)
+    else:
+        found += _in_files(folder, is_project=is_project)
     if not found:
         return []
     rank = min(candidate.rank for candidate in found)
     best = {candidate.file: candidate for candidate in found if candidate.rank == rank}
-    apps = {file: _app(folder, candidate) for file, candidate in best.items()}
+    apps = {file: _app(folder, candidate, run_in) for file, candidate in best.items()}
     # A README that starts an API and its Streamlit or Gradio interface means both.
     kinds = sorted(candidate.module in ("streamlit", "gradio") for candidate in best.values())
     if rank == _IN_README and kinds == [False, True]:
@@ -176,12 +182,13 @@ def _best_apps(folder: Folder) -> list[App]:
     return only_one(problem("python-apps"), apps)
 
 
-def _app(folder: Folder, candidate: _Candidate) -> App:
-    python, install = python_for(folder, candidate.module)
+def _app(home: Folder, candidate: _Candidate, folder: Folder) -> App:
+    """The app runs in `folder`, with the Python of `home`."""
+    python, install = python_for(home, candidate.module, folder)
     cmd = candidate.program or f"{python} {join(candidate.arguments)}"
-    name = (folder / "..").name if folder.name == "src" else folder.name
+    name = (home / "..").name if home.name == "src" else home.name
     # The app would be found again in the folder of its file, and in a folder from which that file imports it.
-    imported = re.findall(r"(?m)^from (\w+)[\w.]* import .*app\b", folder.head(candidate.file))
+    imported = re.findall(r"(?m)^from (\w++)[\w.]*+ import .*app\b", folder.head(candidate.file))
     places = (folder / candidate.file / "..", *(folder / package for package in imported))
     starts = tuple(place for place in places if place is not folder and not place.has("package.json"))
     app = App(folder, cmd, candidate.file, name, own_port=candidate.own_port, install=install, starts=starts)
@@ -239,22 +246,27 @@ def _in_files(folder: Folder, *, is_project: bool) -> Iterator[_Candidate]:
     packages = list(filter(_is_package, inner[: 10 * MAX_SOURCES]))[:MAX_SOURCES]
     nested = [outer / name for outer in packages for name in _SUBPACKAGES if outer.has(f"{name}/__init__.py")]
     for package in (*packages, *nested):
-        path = folder.path_to(package)
-        root = "src" if path.startswith("src/") and not folder.has("src/__init__.py") else ""
-        for rank, file in enumerate(
-            _PACKAGE_ENTRIES, start=_IN_SUBPACKAGE if package in nested else _IN_PACKAGE
-        ):
-            yield from _in_file(folder, f"{path}/{file}", root, rank, in_package=True)
+        yield from _in_package(folder, package, _IN_SUBPACKAGE if package in nested else _IN_PACKAGE)
+
+
+def _in_package(folder: Folder, package: Folder, first_rank: int) -> Iterator[_Candidate]:
+    path = folder.path_to(package)
+    root = "src" if path.startswith("src/") and not folder.has("src/__init__.py") else ""
+    for rank, file in enumerate(_PACKAGE_ENTRIES, start=first_rank):
+        yield from _in_file(folder, f"{path}/{file}", root, rank, in_package=True)
 
 
 def _is_package(folder: Folder) -> bool:
     """A folder without `__init__.py` is a package if its files import each other as one."""
     if not folder.name.isidentifier() or folder.name in ("test", "tests") or folder.first(*MANIFESTS):
         return False
-    if folder.has("__init__.py"):
-        return True
-    sources = folder.head("main.py") + folder.head("app.py")
-    return f"\nfrom {folder.name}." in f"\n{sources}" or "\nfrom ." in f"\n{sources}"
+    return folder.has("__init__.py") or _imports_itself(folder)
+
+
+def _imports_itself(folder: Folder) -> bool:
+    sources = "\n".join(["", folder.head("main.py"), folder.head("app.py")])
+    is_by_name = f"\nfrom {folder.name}." in sources and not folder.first(folder.name, f"src/{folder.name}")
+    return folder.name.isidentifier() and (is_by_name or "\nfrom ." in sources)
 
 
 def _in_file(

@@ -91,7 +91,8 @@ def server_in(folder: Folder, source: str) -> Script | None:
         return None
     code = re.sub(r"(?m)^[ \t]*#.*", "", source)
     calls = {library: found for library in _LIBRARIES if (found := re.search(library.call, code))}
-    imported = [library for library in calls if re.search(rf"(?:import|from) {library.module}", code)]
+    imports = r"(?:import|from) (?:\w++, ?){0,20}"
+    imported = [library for library in calls if re.search(imports + library.module, code)]
     for library in imported or [library for library in calls if declares(folder, library.module)]:
         arguments = re.match(r"(?:[^()]|\((?:[^()]|\([^()]*+\))*+\))*+", code[calls[library].end() :][:2000])
         return Script(library, code, " ".join(f"run({arguments[0] if arguments else ''})".split()))

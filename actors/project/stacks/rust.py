@@ -21,7 +21,7 @@ _SERVES = re.compile(
     r"\b(?:axum|warp)::serve\(|\bServer::(?:bind|http|new)\(|\bHttpServer::new\(|\bTcpListener::bind\("
     r"|\brocket::(?:build|custom)\(|\baxum_server::bind|\bloco_rs::cli\b"
 )
-_SERVER_FILE = re.compile(r"(?:lib|mod|serve|server|startup|app|http|web|api|args|cli|config)(?:\.rs)?")
+_SERVER_FILE = re.compile(r"(?:lib|mod|serve|server|startup|app|http|web|api|args|cli|config|bind)(?:\.rs)?")
 
 # Templates are compiled in, or read once.
 _RELOAD = Reload(
@@ -67,9 +67,9 @@ def _servers(crate: Folder, root: Folder) -> list[App]:
     programs = _programs(crate, manifest, str(package.get("name")))
     default = str(package.get("default-run", ""))
     chosen = {default: programs[default]} if default in programs else programs
-    sources = {name: crate.head(file) for name, file in chosen.items()}
+    sources = {name: _program_source(crate, file) for name, file in chosen.items()}
     serving = {name: source for name, source in sources.items() if _SERVES.search(source)}
-    if not serving and _SERVES.search(library := _library_source(crate)):
+    if not serving and _SERVES.search(library := _server_source(crate / "src")):
         mains = [name for name, file in chosen.items() if file == "src/main.rs"] or list(chosen)
         serving = {name: sources[name] + library for name in mains}
     apps = []
@@ -77,7 +77,7 @@ def _servers(crate: Folder, root: Folder) -> list[App]:
         flags = ["-p", str(package.get("name"))] if crate is not root else []
         flags += ["--bin", name] if len(chosen) > 1 else []
         app = App(root, shell.join(["cargo", "run", *flags]), root.path_to(crate / _MANIFEST), name)
-        apps.append(_as_its_framework_runs(app, crate, source + _library_source(crate)))
+        apps.append(_as_its_framework_runs(app, crate, source + _server_source(crate / "src")))
     return apps
 
 
@@ -93,12 +93,15 @@ def _programs(crate: Folder, manifest: dict[str, Any], package: str) -> dict[str
     return {name: file for file, name in list(by_file.items())[:MAX_SOURCES]}
 
 
-def _library_source(crate: Folder) -> str:
-    """The files in which a crate usually sets up its server."""
-    places = [
-        crate / "src",
-        *(inner for inner in (crate / "src").subfolders() if _SERVER_FILE.fullmatch(inner.name)),
-    ]
+def _program_source(crate: Folder, file: str) -> str:
+    """A binary with a folder of its own has its modules there."""
+    has_folder = file.endswith("/main.rs") and file != "src/main.rs"
+    return crate.head(file) + (_server_source(crate / file / "..") if has_folder else "")
+
+
+def _server_source(modules: Folder) -> str:
+    """Those of a folder's modules in which a server is usually set up."""
+    places = [modules, *(inner for inner in modules.subfolders() if _SERVER_FILE.fullmatch(inner.name))]
     files = [(place, file) for place in places for file in place.files if _SERVER_FILE.fullmatch(file)]
     return "".join(place.head(file).partition("#[cfg(test)]")[0] for place, file in files[:MAX_SOURCES])
 
@@ -114,7 +117,8 @@ def _as_its_framework_runs(app: App, crate: Folder, source: str) -> App:
     if "rocket::" in source:
         port = port_in(app.folder.head("Rocket.toml"), r"(?m)^port ?= ?(\d+)") or 8000
         return replace(app, env={"ROCKET_PORT": "$PORT"}, own_port=port)
-    if "Subcommand" in source and (variant := re.search(r"(?m)^ +(Server?)(?:[,(]| \{)", source)):
+    has_subcommands = re.search(r"Subcommand|\bParser\b.{0,80}\n(?:#.{0,200}\n){0,5}(?:pub )?enum ", source)
+    if has_subcommands and (variant := re.search(r"(?m)^ +(Server?)(?:[,(]| \{)", source)):
         app = replace(app, cmd=f"{app.cmd} -- {variant[1].lower()}")
     return with_port_from(source, app)
 

@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from actors.model.problem import problem
 from actors.project import shell
 from actors.project.folder import Folder
@@ -26,6 +28,7 @@ _CONFIGS = tuple(
     for ending in ("properties", "yml", "yaml")
 )
 _MAIN_CLASS = re.compile(r"@SpringBootApplication|\bSpringApplication\.run\(|\brunApplication<")
+_MAIN_MODULE = re.compile(r"(?:^|[-_.])(?:web|webapp|api)$")
 _PORT_VALUE = r"""[ \t]*["']?(?:\$\{[\w.]+:)?(\d+)"""
 
 # Spring ranks these variables above application.yml, and every launcher passes them on to the app.
@@ -77,6 +80,10 @@ def _find(folder: Folder) -> list[App]:
     if root is not folder and folder.survey.top.contains(root):
         return []  # The search of the outer build has covered this module.
     apps = {module.relative(): _app(module, root) for module in _modules(folder) if _has_main_class(module)}
+    main = [app for app in apps.values() if _MAIN_MODULE.search(app.folder.name)]
+    if len(main) == 1:
+        others = (app for app in apps.values() if app is not main[0])
+        return [*main, *(replace(app, offer=problem("another-spring-app")) for app in others)]
     return only_one(problem("spring-apps"), apps)
 
 

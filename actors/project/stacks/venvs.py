@@ -38,21 +38,24 @@ def in_venv(folder: Folder, line: str) -> str:
     return shell.replace_programs(line, replacement)
 
 
-def python_for(folder: Folder, module: str) -> tuple[str, str | None]:
+def python_for(folder: Folder, module: str, run_in: Folder | None = None) -> tuple[str, str | None]:
     """Return the command for Python, and the command that installs `module` if it is certainly missing."""
     venv, (home, tool) = _expected_venv(folder), manifest_folder(folder)
     install = home.with_cd(_install_command(home, tool, venv, module))
     # Only running a program could tell what is installed outside the project.
     if not venv and not home.first(*MANIFESTS):
         folder.survey.note(problem("no-venv", folder=folder.label, module=module, install=install))
-    return python_command(folder), install if venv and not _has_module(venv, module) else None
+    return python_command(folder, run_in), install if venv and not _has_module(venv, module) else None
 
 
-def python_command(folder: Folder) -> str:
-    """The command for the project's Python."""
+def python_command(folder: Folder, run_in: Folder | None = None) -> str:
+    """The command for the folder's Python, as it is typed there or in `run_in`."""
+    run_in = run_in or folder
     if venv := _expected_venv(folder):
-        return _program(folder, venv, "python")
-    _, tool = manifest_folder(folder)
+        return _program(run_in, venv, "python")
+    home, tool = manifest_folder(folder)
+    if tool == "poetry" and not home.contains(run_in):
+        tool += f" -P {shell.quote(run_in.path_to(home))}"
     return f"{tool} run python" if tool else _system_python()
 
 

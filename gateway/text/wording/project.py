@@ -24,6 +24,8 @@ SENTENCES = {
     "too-many-found": "the project has more than {limit} services: {files}. "
     "Choose one, as in {call}, or name the services that you need in a nursery.toml",
     "search-incomplete": "not every folder was searched; if an app is missing, call dev with its dir",
+    "only-accessories": "only {folders} was found, which may not be the main app; "
+    "for another app, give dev its dir or register its command",
     "app-not-detected": "the app of {files} is not detected; if it is a server, register its command",
     "script-not-a-server": "{file}: the script {script} does not seem to start a server, and is left out; "
     "if the app needs it, call {call}",

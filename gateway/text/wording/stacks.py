@@ -5,6 +5,7 @@ SENTENCES = {
     "dotnet-apps": ".NET web projects",
     "rust-servers": "Rust servers",
     "app-offered": "{file} has {what}. It is not started; to start it, call {call}",
+    "another-spring-app": "another Spring Boot app, which the main one may need",
     "queue-worker": "a queue worker ({kind}), without which no queued job runs",
     "unknown-task": "the task {task}, which may be a server",
     "toolchain-missing": "{program} is not on PATH; install {toolchain}, or add its folder to PATH in env",

@@ -1,0 +1,102 @@
+"""Small projects in the shapes that public repositories have."""
+
+import pytest
+
+from tests.project.test_detection import FASTAPI, VITE
+
+NEXT = {"scripts": {"dev": "next dev"}, "dependencies": {"next": "15"}}
+PROXY = "export default {server: {proxy: {'/api': 'http://localhost:8081'}}}"
+
+
+def test_a_member_with_an_unknown_tool_is_left_out_if_the_root_script_does_not_start_it(shop):
+    root = {"workspaces": ["apps/*", "packages/*"], "scripts": {"dev": "turbo dev --filter=./apps/web"}}
+    preview = {"scripts": {"dev": "letters dev --port 3010"}}
+    shop.write({"package.json": root, "apps/web/package.json": NEXT, "packages/post/package.json": preview})
+    assert list(shop.services()) == ["web"]
+    assert "for packages/post" in shop.notes()
+
+
+@pytest.mark.parametrize("api", ["api", "web-api"])
+def test_an_api_that_a_script_starts_runs_once_whichever_folder_comes_first(shop, api):
+    scripts = {"dev": "run-p page api", "page": "vite", "api": f"cd ../{api} && uvicorn main:app"}
+    shop.write({"ui/package.json": {"scripts": scripts}, f"{api}/main.py": FASTAPI})
+    assert sorted(cmd.split()[2] for cmd in shop.commands().values()) == ["api", "page"]
+
+
+@pytest.mark.parametrize(("readme", "workers"), [("bundle exec foreman start", ["jobs"]), ("", [])])
+def test_the_workers_of_a_procfile_run_if_the_readme_starts_it(shop, readme, workers):
+    procfile = "web: bundle exec puma\njobs: bundle exec sidekiq -q mail\n"
+    shop.write({"bin/rails": "", "config.ru": "", "Gemfile": "gem 'sidekiq'\n", "Procfile": procfile})
+    assert list(shop.write({"README.md": readme}).services()) == ["shop", *workers]
+    assert shop.notes().count("bundle exec sidekiq") == 1 - len(workers)
+
+
+@pytest.mark.parametrize(
+    ("files", "python"),
+    [
+        ({"api/poetry.lock": "", "api/pyproject.toml": ""}, "poetry -P api run python"),
+        ({"api/requirements.txt": "", "api/.venv/pyvenv.cfg": ""}, "api/.venv/bin/python"),
+    ],
+)
+def test_a_python_project_that_imports_itself_runs_from_the_folder_around_it(shop, files, python):
+    main = (
+        "import os, uvicorn\nfrom api.routes import app\nif __name__ == '__main__':\n"
+        "    port = int(os.environ.get('PORT', 8081))\n    uvicorn.run(app, port=port)\n"
+    )
+    shop.write({"package.json": VITE, "vite.config.js": PROXY, "api/main.py": main} | files)
+    api, page = shop.services()["api"], shop.services()["shop"]
+    assert (api.dir, api.cmd, api.usual_port) == (str(shop.path), f"{python} -m api.main", 8081)
+    assert page.after == ("api",)
+
+
+def test_a_python_project_with_a_package_of_its_own_name_runs_in_its_folder(shop):
+    main = f"from api.routes import router\n{FASTAPI}"
+    shop.write({"api/requirements.txt": "", "api/main.py": main, "api/api/routes.py": ""})
+    assert shop.only().dir == str(shop.path / "api")
+
+
+def test_a_justfile_recipe_for_another_system_is_not_read(shop):
+    shop.write({"justfile": "[unix]\ndev:\n  flask run\n\n[windows]\n[private]\ndev:\n  taskkill /IM a\n"})
+    assert "flask run" in shop.only().cmd
+    assert "kills" not in shop.notes()
+
+
+@pytest.mark.parametrize(("target", "is_hazard"), [("/F /PID 12", False), ("/F /IM node.exe", True)])
+def test_taskkill_is_a_hazard_only_by_name(shop, target, is_hazard):
+    assert ("kills" in shop.scripts(dev=f"taskkill {target} && vite").notes()) == is_hazard
+
+
+def test_the_port_of_the_go_profiler_is_not_the_port_of_the_app(shop):
+    main = 'package main\ngo http.ListenAndServe("127.0.0.1:6060", nil)\nserver.ListenAndServe()\n'
+    assert not shop.write({"go.mod": "", "main.go": main}).only().usual_port
+
+
+def test_a_rust_binary_with_modules_gets_the_front_end_that_is_meant_for_it(shop):
+    scripts = {"dev": "vite", "dev:live": "vite", "dev:local": "API=http://127.0.0.1:8888 vite"}
+    files = {
+        "Cargo.toml": '[package]\nname = "shop"\n',
+        "src/bin/shop/main.rs": "#[derive(clap::Parser)]\nenum Command {\n    Server,\n    Worker,\n}\n",
+        "src/bin/shop/server.rs": "axum::serve(listener, app)",
+        "src/config/bind.rs": 'let port = var_parsed("PORT")?.unwrap_or(8888);',
+        "ui/package.json": {"scripts": scripts},
+        "ui/README.md": "npm run dev:live",
+    }
+    api, page = shop.write(files).services().values()
+    assert (api.cmd, api.usual_port) == ("cargo run -- server", 8888)
+    assert page.cmd.startswith("npm run dev:local")
+
+
+def test_the_web_module_is_the_main_spring_app(shop):
+    files = {"pom.xml": "<module>mailer</module><module>shop-web</module>"}
+    for module in ("mailer", "shop-web"):
+        files |= {f"{module}/pom.xml": "", f"{module}/src/main/java/App.java": "@SpringBootApplication"}
+    assert shop.write(files).only().name == "shop-web"
+    assert "mailer/pom.xml has another Spring Boot app" in shop.notes()
+
+
+def test_a_blog_does_not_pass_for_the_app(shop):
+    assert "only site/blog was found" in shop.write({"site/blog/package.json": NEXT}).notes()
+
+
+def test_a_very_long_name_in_a_python_file_is_passed_over(shop):
+    assert "uvicorn" in shop.write({"main.py": f"{FASTAPI}\nfrom {'a' * 65_000}"}).only().cmd
