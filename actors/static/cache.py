@@ -19,9 +19,8 @@ import msgspec
 from actors.net.http import MAX_FIELDS
 from actors.runtime.files import open_for_reading
 from actors.static import paths
-from actors.static.disk import PublicFolder
 from actors.static.hosts import AllowedHosts, is_loopback
-from actors.static.new_files import NewFiles
+from actors.static.new_files import NewFiles, SiteFolder
 from actors.static.request import Request, format_date
 from actors.static.response import Answer, CachedFile, end_of_head, start_of_head
 from actors.static.system import Dependencies, Version, unchanged, version_of
@@ -67,7 +66,7 @@ class _SharedCheck:
 
 
 class _KnownFolder(msgspec.Struct, frozen=True, gc=False):
-    folder: PublicFolder
+    folder: SiteFolder
     check: _SharedCheck
     # The names that have been read once.
     requested: set[str]
@@ -173,8 +172,8 @@ class Cache:
         folder, needs = found
         known = self._folders[site.key, url_folder] = _KnownFolder(folder, self._shared_check(needs), set())
         known.check.checked_at = now
-        self._size += 4 * (len(url_folder) + 3 * len(folder.real_location)) + 2 * _OVERHEAD
-        self._size += 4 * sum(map(len, folder.inodes)) + _NAME_OVERHEAD * len(folder.inodes)
+        self._size += 4 * (len(url_folder) + 3 * len(folder.files.real_location)) + 2 * _OVERHEAD
+        self._size += 4 * sum(map(len, folder.files.inodes)) + _NAME_OVERHEAD * len(folder.files.inodes)
         return known
 
     def _keep(self, key: _FileKey, check: _SharedCheck, file: CachedFile) -> None:

@@ -9,6 +9,8 @@ import os
 import time
 from contextlib import closing
 
+import msgspec
+
 from actors.static import paths
 from actors.static.charsets import DECLARING_TYPES, SAMPLE_BYTES, with_declared_charset
 from actors.static.disk import Lookup, PublicFolder, ValidatorHistory
@@ -23,9 +25,24 @@ from actors.static.response import (
     etag_for,
     revalidation_headers,
 )
-from actors.static.rule_files import RuleFiles, headers_for, matching_redirects, with_custom_headers
+from actors.static.rule_files import (
+    HeaderBlock,
+    Redirect,
+    RuleFiles,
+    headers_for,
+    matching_redirects,
+    with_custom_headers,
+)
 from actors.static.secrets import MAX_SECRET_BYTES, SUSPECT_TYPES, is_secret, uncompressed_path
 from actors.static.system import Dependencies, Version, read_at
+
+
+class SiteFolder(msgspec.Struct, frozen=True, gc=False):
+    """A folder with the rules of its build. The site's current rules may be those of another build."""
+
+    files: PublicFolder
+    headers: list[HeaderBlock]
+    redirects: list[Redirect]
 
 
 class NewFiles:
@@ -39,19 +56,22 @@ class NewFiles:
 
     def find_folder(
         self, url_folder: str, known_versions: dict[str, Version]
-    ) -> tuple[PublicFolder, Dependencies] | None:
-        """The folder stays valid, and so do the site's rules, while the dependencies are unchanged."""
+    ) -> tuple[SiteFolder, Dependencies] | None:
+        """The folder stays valid while the dependencies are unchanged."""
         with closing(Lookup(self._root, self._history, time.time_ns())) as lookup:
             lookup.known_versions = known_versions
             self._rules.refresh(lookup)
-            folder = self._layout.locate_folder(lookup, url_folder)
-            return (folder, tuple(lookup.dependencies.items())) if folder and lookup.cacheable else None
+            files = self._layout.locate_folder(lookup, url_folder)
+        if not (files and lookup.cacheable):
+            return None
+        folder = SiteFolder(files, self._rules.headers, self._rules.redirects)
+        return folder, tuple(lookup.dependencies.items())
 
-    def read(self, folder: PublicFolder, path: str, name: str, end_of_head: bytes) -> CachedFile | None:
+    def read(self, folder: SiteFolder, path: str, name: str, end_of_head: bytes) -> CachedFile | None:
         """`name` is the last part of the request's `path`. Raises `OSError`."""
-        rules, now = self._rules, time.time_ns()
-        is_redirected = rules.redirects and any(matching_redirects(rules.redirects, path, exists=True))
-        if is_redirected or not paths.is_public(name) or not (opened := folder.open(name, now)):
+        files, now = folder.files, time.time_ns()
+        is_redirected = folder.redirects and any(matching_redirects(folder.redirects, path, exists=True))
+        if is_redirected or not paths.is_public(name) or not (opened := files.open(name, now)):
             return None
         descriptor, version = opened
         size, content_type = version[1], media_type(name)
@@ -67,8 +87,8 @@ class NewFiles:
         if is_suspect and (uncompressed_path(name) != name or is_secret(name, size, start)):
             return None
 
-        current = self._history.validators(folder.path + name, version, now)
-        custom = headers_for(rules.headers, path) if rules.headers else None
+        current = self._history.validators(files.path + name, version, now)
+        custom = headers_for(folder.headers, path) if folder.headers else None
         etag = etag_for(current.etag, b"", custom) if custom else current.etag
         not_modified = revalidation_headers(VARY_BY_NAVIGATION if content_type in MAY_BE_TEXT else VARY, etag)
         if content_type in DECLARING_TYPES:
@@ -78,7 +98,7 @@ class NewFiles:
             headers = with_custom_headers(headers, custom, has_file=True)
             not_modified = with_custom_headers(not_modified, custom, has_file=False)
         return CachedFile(
-            folder.location + name,
+            files.location + name,
             version,
             b"If-None-Match: " + etag,
             not_modified + end_of_head,

@@ -108,6 +108,22 @@ def test_a_browser_that_has_an_earlier_build_gets_the_file_and_then_304(root):
     assert recall(responder, head % (b'"1", ' + reply.headers["etag"].encode())) is None
 
 
+def test_a_folder_keeps_its_own_rules_when_the_root_is_switched_to_another_build_and_back(tmp_path):
+    def ask(build, name):
+        (tmp_path / "site").unlink(missing_ok=True)
+        (tmp_path / "site").symlink_to(build)
+        return received(recall(responder, request(name)) or responder.answer(request(name), False))[0]
+
+    for build in ("old", "new"):
+        write(tmp_path / build / "_headers", f"/*\n  X-Build: {build}".encode())
+        for name in ("js/a.js", "js/b.js", "index.html"):
+            write(tmp_path / build / name, b"text")
+    settle()
+    responder = new_responder(tmp_path / "site")
+    for build, name in (("old", "/js/a.js"), ("old", "/js/b.js"), ("new", "/"), ("old", "/js/b.js")):
+        assert ask(build, name).headers["x-build"] == build
+
+
 def calls_on_files(action, *arguments):
     calls = []
 
