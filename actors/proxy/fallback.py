@@ -7,7 +7,7 @@ of that, but `url` always does. Worktrees share their cookies at `url`, so a nam
 
 import re
 from contextlib import suppress
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 import msgspec
 import trio
@@ -34,11 +34,13 @@ SUSPECT = REDIRECTS | REFUSALS
 TRIAL_TIMEOUT = 20.0
 # Each failing path is tried once in a run, and no more paths than this.
 MAX_TRIALS = 200
+# The status of a trial that got no response.
+NO_RESPONSE = 502
 
 _LOOPBACK_URL = re.compile(r"https?://(?P<host>localhost|127\.0\.0\.1|\[::1\])(?::(?P<port>[0-9]{1,5}))?/")
 # What frameworks say, in a response or a log, about a host or an origin that they refuse.
 _COMPLAINT = re.compile(
-    r"\b(?:invalid|untrusted|disallowed|blocked) ?(?:http_)?(?:origin|host)"
+    r"\b(?:invalid|untrusted|disallowed|blocked) ?(?:http_)?(?:origin|host)s?\b"
     r"|not allowed by cors|cross-site post"
     r"|\borigin(?: \S{1,200}){0,3} (?:not allowed|failed|mismatch|did(?:n't|n&#39;t| not) match)",
     re.IGNORECASE,
@@ -65,14 +67,15 @@ async def before_page_load(route: Route, service: Service) -> Fallback | None:
 
 def is_suspect(request: Request, response: Response, service: Service) -> bool:
     """Whether `after_response` has to see this response before the browser does."""
-    if service.kind == "static" or b"sec-fetch-site" not in request.head.lower():
+    is_from_browser = b"sec-fetch-site" in request.head.lower()
+    if service.kind == "static" or not (is_from_browser and request.may_start_service()):
         return False
     if response.status in REDIRECTS:
         location = parse_fields(response.head).get(b"location", b"")
         return returns_to_direct(location, service.url) or insists_on_direct(
             response.head, request, service.url
         )
-    return request.may_start_service() and (response.status != 404 or request.is_page_load())
+    return response.status != 404 or request.is_page_load()
 
 
 async def after_response(
@@ -81,13 +84,16 @@ async def after_response(
     """`body` is the beginning of the response's body."""
     if status in REDIRECTS:
         return await _record(route, service, "redirect")
-    if request.method == b"GET" and request.length == 0 and not request.websocket:
-        path = request.target.partition(b"?")[0].decode("latin-1")
-        refused = _is_first(route, service, f"{status} {path}") and await _only_name_gives(
-            status, request, service
-        )
-    else:  # Sending it again could change data twice, so we can only read what the service says.
+    # Sending a write again could change data twice, and so could a GET whose handler has crashed halfway.
+    # For those we can only read what the service says.
+    if request.method != b"GET" or request.length != 0 or request.websocket:
         refused = bool(_COMPLAINT.search(body.decode("latin-1")))
+    elif status == 500 and request.target != b"/":
+        return await after_error(route, service)
+    else:
+        path = request.target.partition(b"?")[0].decode("latin-1")
+        is_new = _is_first(route, service, f"{status} {path}")
+        refused = is_new and await _only_name_gives(status, request, service)
     return await _record(route, service, "refusal") if refused else service.fallback
 
 
@@ -106,7 +112,7 @@ async def after_call(route: Route, service: Service, request: Request, call: Cal
 
 
 async def after_error(route: Route, service: Service) -> Fallback | None:
-    """A streamed page has the status 200 even if it fails. The log tells whether the name was the cause."""
+    """A page has failed, though a streamed one has the status 200. The log tells if the name is the cause."""
     if service.fallback or service.kind == "static":
         return service.fallback
     lines = (await route.fleet.ask(Logs(service.id, grep=urlsplit(service.named_url).hostname or ""))).log
@@ -118,8 +124,10 @@ def _is_in_settings(snapshot: Snapshot, service: Service) -> bool:
     """Whether the project names the direct address, as in a CORS list or an auth URL.
 
     A service that depends on this one names the address only to call it, which says nothing about its pages.
+    A service that is given its name as its address is meant to be used by name.
     """
-    if (row := snapshot.rows.get(service.id)) is None:
+    row = snapshot.rows.get(service.id)
+    if row is None or any("LOCALHOST_URL" in text for text in (row.cmd, *row.env.values())):
         return False
     port, has_callers = urlsplit(service.url).port, bool(snapshot.dependents(row))
     if row.usual_port and not has_callers:
@@ -153,9 +161,10 @@ async def _only_name_gives(status: int, request: Request, service: Service) -> b
         if not name.startswith("x-forwarded-")
     }
     at_url["host"] = urlsplit(direct).netloc
-    url = service.url[: service.url.index("/", len("https://"))] + request.target.decode("latin-1")
+    url = urljoin(service.url, "/")[:-1] + request.target.decode("latin-1")
     other, _ = await _try("GET", url, at_url)
-    is_better = other < 400 or (status in (400, 403, 421) and other in (401, 403, 404) and other != status)
+    # Any other answer shows that the request got past the check of hosts, even if the page is broken.
+    is_better = other < 400 or (status in (400, 403, 421) and other not in (status, NO_RESPONSE))
     return is_better and (await _try("GET", url, by_name))[0] == status
 
 
@@ -169,8 +178,13 @@ async def _cors_allows_only_direct(url: str, request: Request, service: Service)
     )
 
 
+async def _url_leads_to_name(service: Service) -> bool:
+    _, fields = await _try("GET", service.url, {"Accept": "text/html"})
+    return fields.get("location", "").startswith(urljoin(service.named_url, "/")[:-1])
+
+
 async def _try(method: str, url: str, headers: dict[str, str]) -> tuple[int, dict[str, str]]:
-    """The status and the fields of the response. Without a response, the status is 502."""
+    """The status and the fields of the response."""
     from actors.service.cookies import CookieJar  # Few nurseries need an HTTP client.
     from actors.service.fetching import send
 
@@ -179,11 +193,14 @@ async def _try(method: str, url: str, headers: dict[str, str]) -> tuple[int, dic
     with trio.move_on_after(TRIAL_TIMEOUT), suppress(Refusal):
         response = await send(method, origin, url[len(origin) :], headers, None, CookieJar())
         return response.status, response.fields
-    return 502, {}
+    return NO_RESPONSE, {}
 
 
-async def _record(route: Route, service: Service, cause: Fallback) -> Fallback:
+async def _record(route: Route, service: Service, cause: Fallback) -> Fallback | None:
     """The run's owner keeps the fact, so that every nursery shows it."""
+    # With these signs the app has not refused the name. If it insists on the name, the tab would loop.
+    if cause in ("settings", "call") and not service.fallback and await _url_leads_to_name(service):
+        return None
     with suppress(Refusal):
         await route.fleet.ask(Report(service.id, fallback=cause))
     return cause

@@ -18,7 +18,6 @@ from actors.service.logs.traces import OLD_PAGE
 
 T = TypeVar("T")
 
-_JAVASCRIPT, _JSON = "text/javascript; charset=utf-8", "application/json"
 _FALLBACK_SCRIPT, _REPORT_SCRIPT, _RELOAD_SCRIPT, _WAITING_SCRIPT = (
     (pages.TAB_FILES / f"{name}.js").read_text(encoding="utf-8")
     for name in ("fallback", "report", "reload", "waiting")
@@ -42,14 +41,12 @@ async def serve_own_path(
     try:
         match path:
             case b"state":
-                media_type, text = (
-                    _JSON,
-                    json.dumps({"up": takes_requests(service), **pages.explanation(service)}),
-                )
+                media_type = pages.JSON
+                text = json.dumps({"up": takes_requests(service), **pages.explanation(service)})
             case b"waiting.js":
-                media_type, text = _JAVASCRIPT, _WAITING_SCRIPT
+                media_type, text = pages.JAVASCRIPT, _WAITING_SCRIPT
             case b"tab.js":
-                media_type = _JAVASCRIPT
+                media_type = pages.JAVASCRIPT
                 if service.inject:  # A cached page may request the script after `inject` was switched off.
                     text = (
                         _FALLBACK_SCRIPT

@@ -35,15 +35,15 @@ _END_OF_RESPONSE_HEAD = re.compile(rb"\n\r?\n")
 # A chunked body ends with an empty line. The first bytes of that line may have arrived earlier.
 _POSSIBLE_END_OF_CHUNKS = re.compile(rb"(?:\A|\A\r|(?<=\n)\r)\n")
 # These signs mark an exchange that lasts for as long as the client likes. A long poll looks like any slow
-# request, so it is known only by its path: Socket.IO's, SockJS's, MkDocs's, MessageBus's or Phoenix's.
+# request, so it is known only by its URL: Socket.IO's, SockJS's, MkDocs's, MessageBus's, or one that says so.
 _LONG_POLL = re.compile(
-    rb"[?&]transport=polling|/xhr(?:_streaming)?\?|^/livereload/|^/message-bus/|/longpoll\b"
+    rb"[?&]transport=polling|/xhr(?:_streaming)?\?|^/livereload/|^/message-bus/|long-?poll"
 )
 _ENDLESS_TYPE = re.compile(
     rb"\ncontent-type:\s*(?:text/event-stream|multipart/x-mixed-replace)", re.IGNORECASE
 )
 _FEED_TYPE = re.compile(
-    rb"\ncontent-type:\s*application/(?:x-ndjson|jsonl|json-seq|stream\+json)", re.IGNORECASE
+    rb"\ncontent-type:\s*(?:audio/|video/|application/(?:x-ndjson|jsonl|json-seq|stream\+json))", re.I
 )
 
 
@@ -277,7 +277,8 @@ def is_endless(request: Request, response: Response | None) -> bool:
     if response is None:
         return request.websocket or request.is_event_source()
     is_feed = request.method == b"GET" and _FEED_TYPE.search(response.head)
-    return response.status == 101 or (
+    # A player that is paused stops reading its range. It asks for the rest again if the connection is lost.
+    return response.status in (101, 206) or (
         response.length is None and bool(is_feed or _ENDLESS_TYPE.search(response.head))
     )
 

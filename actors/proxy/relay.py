@@ -17,7 +17,7 @@ from actors.fleet.views import Service
 from actors.net.http import HEAD_TIMEOUT, IDLE_TIMEOUT, LINGER_TIMEOUT, TOO_SLOW, HeadReader, Rejection
 from actors.net.server import ConnectionLimit, Server
 from actors.proxy import fallback, pages, parsing
-from actors.proxy.addresses import kept_on_name
+from actors.proxy.addresses import insists_on_direct, kept_on_name
 from actors.proxy.injection import Injection
 from actors.proxy.own_paths import serve_own_path
 from actors.proxy.parsing import Body, Chunked, FixedLength, Malformed, Request, UntilClosed, chunk
@@ -205,8 +205,10 @@ class Exchange:
         owes_body = self._upload is not None and not (self._request.websocket or downstream.paused)
         return IDLE_TIMEOUT if downstream.unsent or downstream.at_eof or owes_body else None
 
-    def is_endless(self) -> bool:
-        return parsing.is_endless(self._request, self._response)
+    def is_worth_waiting_for(self) -> bool:
+        """A write should finish even if its client has gone, but the answer to a GET is then of no use."""
+        is_abandoned = self._downstream.at_eof and self._request.method in (b"GET", b"HEAD")
+        return not (is_abandoned or parsing.is_endless(self._request, self._response))
 
     def begin(self) -> None:
         request = self._request
@@ -428,8 +430,9 @@ class Exchange:
             return b"" if request.http10 else response.head + b"\r\n\r\n"
         # For bytes, `find` is faster than `in`.
         may_mean_direct = status in fallback.REDIRECTS or response.head.find(b"localhost") > 0
-        if may_mean_direct and (service := self._route.service) and service.url:
-            response.head = kept_on_name(response.head, request, service.url)
+        url = may_mean_direct and self._route.service and self._route.service.url
+        if url and not (status in fallback.REDIRECTS and insists_on_direct(response.head, request, url)):
+            response.head = kept_on_name(response.head, request, url)
         if self._fallback_field:
             response.head += self._fallback_field
         if self._injection and not self._injection.adapt(response):

@@ -42,7 +42,7 @@ class Unavailable(Exception):
 
 
 class InFlight(Protocol):
-    def is_endless(self) -> bool: ...
+    def is_worth_waiting_for(self) -> bool: ...
 
 
 class Route:
@@ -54,8 +54,7 @@ class Route:
         # The number of open connections whose latest request was for this name, and when the last one left.
         self.clients = 0
         self.last_used = trio.current_time()
-        # A restart waits for these exchanges, unless they are endless. It also raises `generation`, so old
-        # connections are not reused.
+        # A restart waits for these exchanges. It also raises `generation`, so old connections are not reused.
         self.in_flight: set[InFlight] = set()
         self.generation = 0
         self.reloader = Reloader()
@@ -96,9 +95,9 @@ class Route:
         self.generation += 1
         self.close_idle()
         with trio.move_on_after(seconds):
-            while not all(exchange.is_endless() for exchange in self.in_flight):
+            while any(exchange.is_worth_waiting_for() for exchange in self.in_flight):
                 await trio.sleep(DRAIN_INTERVAL)
-        return sum(not exchange.is_endless() for exchange in self.in_flight)
+        return sum(exchange.is_worth_waiting_for() for exchange in self.in_flight)
 
     async def refresh(self) -> Service | None:
         """Get the service's state from a moment after this call began. Concurrent callers share a query."""

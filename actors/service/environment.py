@@ -54,12 +54,14 @@ def own_variables(row: Row, ports: Mapping[str, int], named_origin: str = "") ->
     """The variables that win even over the `envFile`. `ports` has the value of each `PORT_<NAME>`."""
     assigned = {name: str(port) for name, port in {**ports, "PORT": row.port}.items()}
     assigned["LOCALHOST_PROJECT"] = plain_project_name(project_root(row))
+    assigned["LOCALHOST_URL"] = f"{named_origin or f'http://localhost:{row.port}'}/"
 
     def filled(value: str) -> str:
         return _REFERENCE.sub(lambda match: assigned.get(match[1] or match[2], match[0]), value)
 
     env = {**assigned, "PWD": row.dir, "LOCALHOST_PORT": str(row.port), "LOCALHOST_NAME": row.name}
-    env |= {"LOCALHOST_URL": f"{named_origin}/"} if named_origin else {}
+    if not named_origin:  # Only the row's own variables get the direct address instead.
+        del env["LOCALHOST_URL"]
     return env | {name: filled(value) for name, value in row.env.items()}
 
 

@@ -6,8 +6,10 @@ from urllib.parse import quote
 import pytest
 from playwright.sync_api import expect
 
+from actors.model.spec import Row
 from actors.proxy.addresses import direct_origin, insists_on_direct, kept_on_name, returns_to_direct
 from actors.proxy.parsing import parse_request
+from actors.service.environment import own_variables
 from tests.support.named import AS_A_TAB, UPSTREAM, Name, raw
 from tests.support.waiting import until
 
@@ -120,6 +122,13 @@ def test_the_projects_settings_decide_before_anything_has_failed(client):
     assert Name(auth).ask(headers=AS_A_TAB).status == 200
 
 
+@pytest.mark.parametrize(("origin", "address"), [(NAME, f"{NAME}/"), ("", URL)])
+def test_a_variable_can_name_the_services_own_address(tmp_path, origin, address):
+    row = Row(id="a", name="shop", dir=str(tmp_path), port=3000, env={"AUTH_URL": "${LOCALHOST_URL}auth"})
+    variables = own_variables(row, {}, origin)
+    assert (variables["AUTH_URL"], "LOCALHOST_URL" in variables) == (f"{address}auth", bool(origin))
+
+
 def test_a_usual_port_shows_that_the_projects_files_name_the_address(world, client):
     settings = f"[services.web]\ncmd = {json.dumps(UPSTREAM)}\nusualPort = {world.ports[-1]}\n"
     (world.project / "nursery.toml").write_text(settings)
@@ -128,13 +137,42 @@ def test_a_usual_port_shows_that_the_projects_files_name_the_address(world, clie
 
 
 def test_a_fault_that_url_has_too_is_tried_once_and_a_write_never(client, web):
-    failure = raw(b"HTTP/1.1 500 X\r\n\r\nno such origin: Lisbon")
+    failure = raw(b"HTTP/1.1 422 X\r\n\r\n" + (words := b"Invalid original URL, invalid hostname"))
     for method, headers in (("GET", {}), ("GET", AS_A_TAB), ("GET", AS_A_TAB), ("POST", AS_A_SCRIPT)):
         response = web.ask(failure, headers, method)
-        assert (response.status, response.body) == (500, b"no such origin: Lisbon")
+        assert (response.status, response.body) == (422, words)
     assert client.service("logs", id="web", grep="POST", wait=30)["log"] == ["asked POST /raw"]
     assert client.service("logs", id="web")["log"].count("asked GET /raw") == 4
     assert "fallback" not in client.show("web")
+
+
+def test_a_get_that_has_crashed_its_handler_is_not_repeated(shared):
+    shared.client.service("restart", id="web")
+    assert shared.ask(answer(status=500), AS_A_TAB).status == 500
+    shared.echo("/last")
+    shared.client.service("logs", id="web", grep="/last", wait=30)
+    assert shared.client.service("logs", id="web")["log"].count("asked GET /raw") == 1
+
+
+def test_a_refused_host_leads_to_url_although_the_page_is_broken_there(shared):
+    url = shared.client.service("restart", id="web")["url"]
+    assert shared.ask("/by_host?400,500", AS_A_TAB).getheader("Location") == url + "by_host?400,500"
+
+
+def test_a_redirect_to_the_same_page_at_url_never_loops_and_another_site_decides_nothing(shared):
+    url = shared.client.service("restart", id="web")["url"]
+    as_a_foreign_image = {"Sec-Fetch-Site": "cross-site", "Sec-Fetch-Dest": "image"}
+    for headers, cause in (({}, None), (as_a_foreign_image, None), (AS_A_SCRIPT, "redirect")):
+        assert shared.ask("/canonical", headers).getheader("Location") == url + "canonical"
+        assert shared.client.show("web").get("fallback") == cause
+
+
+@pytest.mark.parametrize(("option", "env"), [("--only-by-name", {}), ("", {"AUTH_URL": "${LOCALHOST_URL}"})])
+def test_an_app_that_takes_the_name_for_its_address_keeps_the_name(shared, option, env):
+    env = env | {"INTERNAL_URL": "http://localhost:$PORT"}
+    app = shared.client.service("register", name="app", cmd=f"{UPSTREAM} app {option}", env=env)
+    assert Name(app).echo(headers=AS_A_TAB)["named"] == app["namedUrl"]
+    shared.client.serve("remove", id="app")
 
 
 @pytest.mark.parametrize("words", ["Invalid origin", "Origin checking failed", "Error: Not allowed by CORS"])
@@ -173,6 +211,8 @@ def test_what_a_page_does_decides(client, page):
     direct = web["url"].rstrip("/")
     login = f"{api}/authorize?redirect_uri={quote(direct, safe='')}"
     xhr = "url => { const x = new XMLHttpRequest(); x.open('GET', url); x.withCredentials = true; x.send(); }"
+    add_module = """src => document.body.append(
+        Object.assign(document.createElement("script"), {type: "module", src}))"""
 
     open_by_name()
     statuses = "urls => Promise.all(urls.map(url => fetch(url).then(r => r.status, () => 'failed')))"
@@ -185,6 +225,7 @@ def test_what_a_page_does_decides(client, page):
         ("url => { new EventSource(url, {withCredentials: true}); }", api + "/events", "call"),
         ("url => { fetch(url, {method: 'POST'}); }", answer(status=403, body="Invalid origin"), "refusal"),
         ("url => { location.href = url; }", login, "redirect"),
+        (add_module, direct + answer("Content-Type: text/javascript"), "call"),
     ):
         open_by_name()
         page.evaluate(script, address)
@@ -194,6 +235,10 @@ def test_what_a_page_does_decides(client, page):
     open_by_name()
     page.evaluate("url => { location.href = url; }", other := f"{api}/?back=http://localhost:1/")
     expect(page).to_have_url(other)
+
+    form = answer("Content-Type: text/html", body=f"<form method=post action={direct}><input name=action>")
+    page.goto(Name(web).origin + form, wait_until="commit")
+    expect(page).to_have_url(direct + form)
 
 
 def test_a_redirect_to_a_login_elsewhere_begins_again_at_url(client, web):

@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import trio
@@ -57,7 +58,11 @@ async def test_a_restart_says_how_many_requests_it_has_cut_and_waits_for_no_stre
         return begin(raw(b"HTTP/1.1 200 OK\r\nContent-Type: %b\r\n\r\nfirst|" % media_type), marker=b"first")
 
     def begin_all():
+        with begin("/deaf?left"):  # Its client gives up on a server that hangs.
+            until(lambda: b"asked GET /deaf" in b"".join(map(Path.read_bytes, world.home.rglob("*.log"))))
         return [
+            begin(raw(b"HTTP/1.1 206 X\r\nContent-Length: 9\r\n\r\nfirst|"), marker=b"first"),
+            stream_of(b"audio/mpeg"),
             begin("/deaf"),
             begin("/deaf?EIO=4&transport=polling"),
             begin("/deaf", b"Accept: text/event-stream\r\n"),

@@ -69,6 +69,20 @@
     },
   });
 
+  // A module, or an element with `crossorigin`, is subject to CORS as a call is.
+  const failedToLoad = ({ target }) => {
+    const usesCors = target.type === "module" || target.crossOrigin;
+    if (usesCors) called(String(target.src || target.href), false, true);
+  };
+  addEventListener("error", failedToLoad, true);
+
+  // A form that is posted to another site goes without this page's cookies.
+  addEventListener("DOMContentLoaded", () => {
+    for (const form of document.querySelectorAll("form[method=post i][action]")) {
+      called(form.getAttribute("action"), true, false);
+    }
+  });
+
   // A login at another site must not begin by name if it will end at `url`.
   let allowed = "";
   window.navigation?.addEventListener("navigate", async (event) => {
