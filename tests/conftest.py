@@ -109,6 +109,15 @@ def page(no_leaked_process):
         yield page
 
 
+@pytest.fixture(scope="module")
+def browser():
+    """One Chromium for the tests of a file."""
+    from tests.support.browser import open_page
+
+    with open_page() as page:
+        yield page.context.browser
+
+
 @pytest.fixture(scope="session")
 def installed_python(tmp_path_factory):
     """The Python of an environment that has the built wheel, and no way to the checkout."""

@@ -41,8 +41,8 @@ def lay_out(root):
         sparse.truncate(GIB)
     modules = scripts(root, "assets", MODULES)
     return [
-        Load("First load", modules, browser=True),
-        Load("Reload", modules, browser=True, revalidates=True),
+        Load("Cached files", modules, browser=True),
+        Load("Cached, 304", modules, browser=True, revalidates=True),
         Load("100 KiB", ("/100k.bin",)),
         Load("10 MiB", ("/10m.bin",), connections=8),
     ]

@@ -19,14 +19,6 @@ def shared(tmp_path_factory):
         yield name
 
 
-@pytest.fixture(scope="module")
-def browser():
-    from tests.support.browser import open_page  # Playwright is slow to import.
-
-    with open_page() as page:
-        yield page.context.browser
-
-
 @pytest.fixture
 def page(browser):
     with browser.new_context() as context:

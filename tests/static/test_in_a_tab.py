@@ -3,19 +3,12 @@
 import shutil
 
 import pytest
-from playwright.sync_api import expect
 
-from tests.support.browser import open_page
+from tests.support.browser import expect
 
 EXCEL = """<html xmlns:o="urn:schemas-microsoft-com:office:office"><head>
 <meta http-equiv=Content-Type content="text/html; charset={}"><meta name=ProgId content=Excel.Sheet>
 </head><body><h1>{}</h1>"""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with open_page() as page:
-        yield page.context.browser
 
 
 @pytest.fixture
