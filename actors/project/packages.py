@@ -62,7 +62,8 @@ class Package:
             if named in PACKAGE_MANAGERS:
                 return named
             if locked := list(dict.fromkeys(map(_LOCK_FILES.__getitem__, filter(folder.has, _LOCK_FILES)))):
-                return next(filter(Readme.at(folder).uses, locked), locked[0]) if locked[1:] else locked[0]
+                given = (it for outer in folder.upwards for it in locked if Readme.at(outer).uses(it))
+                return next(given, locked[0]) if locked[1:] else locked[0]
         return "npm"
 
     def script_command(self, script: str) -> str:

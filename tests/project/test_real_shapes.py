@@ -100,3 +100,8 @@ def test_a_blog_does_not_pass_for_the_app(shop):
 
 def test_a_very_long_name_in_a_python_file_is_passed_over(shop):
     assert "uvicorn" in shop.write({"main.py": f"{FASTAPI}\nfrom {'a' * 65_000}"}).only().cmd
+
+
+def test_the_readme_at_the_top_chooses_among_the_lock_files_of_a_subfolder(shop):
+    shop.write({"ui/package.json": NEXT, "ui/pnpm-lock.yaml": "", "ui/package-lock.json": ""})
+    assert shop.write({"README.md": "In ui, run npm install."}).only().cmd == "npm run dev"
