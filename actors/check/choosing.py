@@ -78,7 +78,10 @@ async def _without_id(
         raise Refusal("check-no-service")
     in_use = tuple(service for service in services if service.status != "stopped" and not service.abandoned)
     chosen = in_use or services
-    if not request.cwd and len(set(projects_of({service.dir for service in chosen}).values())) > 1:
+    if (
+        not request.cwd
+        and len(set(projects_of({service.found_in or service.dir for service in chosen}).values())) > 1
+    ):
         raise Refusal("check-several-projects")
     needs = {needed for service in chosen for needed in snapshot.needs(snapshot.rows[service.id])}
     left_out = [service.name for service in services if service.id not in needs]

@@ -106,9 +106,10 @@ def _check_distinct(snapshot: Snapshot, before: Row | None, patch: Patch) -> Non
     if before is None:
         check_no_twin(row, others)
     if before is None or (before.name, before.dir) != (row.name, row.dir):
-        projects = projects_of({row.dir, *(other.dir for other in others)})
+        places = {one.id: one.found.root if one.found else one.dir for one in (row, *others)}
+        projects = projects_of(set(places.values()))
         for other in others:
-            if (other.name, projects[other.dir]) == (row.name, projects[row.dir]):
+            if (other.name, projects[places[other.id]]) == (row.name, projects[places[row.id]]):
                 raise Refusal("name-taken", name=other.name, id=other.id)
 
 

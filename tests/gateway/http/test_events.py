@@ -96,3 +96,5 @@ def test_the_services_that_dev_found_outside_git_are_one_project(world, client, 
         assert [row["project"] for row in expect("state")["changed"]] == [str(world.project)] * 2
     client.work_in(world.home)
     assert client.text("list").count(f"in {world.project}") == 1
+    _, text = control.fetch("edit", {"id": "api", "name": "web", "distinct": True})
+    assert '"name-taken"' in text
