@@ -57,7 +57,7 @@ def main():
 
 
 def trial(trees, pages):
-    """The services of the first work tree, once every page of both has come from its assigned port."""
+    """The services of the first work tree, once every page of both has come from a port of its own."""
     with stage() as world, open_page() as page:
         page.route(_ELSEWHERE, lambda route: route.abort())
         client = world.client(ENV)
@@ -66,12 +66,15 @@ def trial(trees, pages):
             client.session = {"id": tree.parent.name, "cwd": str(tree)}
             calls.append(client.submit_tool("serve", action="dev"))
         projects = [settled(client, call.result(PAGE_TIMEOUT)["value"]["services"]) for call in calls]
+        urls = [service["url"] for services in projects for service in services if service.get("url")]
+        assert len(set(urls)) == len(urls), f"a port is shared: {urls}"
         for services in projects:
             by_name = {service["name"]: service for service in services}
             assert by_name.keys() >= pages.keys(), f"found {', '.join(by_name)}"
             for name, selector in pages.items():
-                url, port = by_name[name].get("url"), by_name[name]["port"]
-                assert url and f":{port}" in url, f"{name} is at {url}, not on port {port}"
+                service = by_name[name]
+                url, ports = service.get("url", ""), (service["port"], service.get("usualPort"))
+                assert any(f":{port}/" in url for port in ports), f"{name} is at {url}, not on one of {ports}"
                 browse(page, url, selector)
         assert not {service["id"] for service in projects[0]} & {service["id"] for service in projects[1]}, (
             "a row is shared"
