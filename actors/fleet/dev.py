@@ -2,7 +2,7 @@
 
 from actors.fleet.backend import ServiceBackend
 from actors.fleet.editing import sandbox_and_env_remarks
-from actors.fleet.launching import ProjectLaunch, StepEffects
+from actors.fleet.launching import ProjectLaunch, StepEffects, servers_outside, using_servers_outside
 from actors.fleet.messages import Dev
 from actors.fleet.reconciling import pick, reconcile, row_of
 from actors.fleet.views import Development, Listing
@@ -21,7 +21,8 @@ def find(directory: str, cwd: str) -> tuple[str, Found]:
 async def develop(
     backend: ServiceBackend, request: Dev, root: str, found: Found, steps: StepEffects | None = None
 ) -> Development:
-    snapshot, changes, notes = await reconcile(backend, root, found, request)
+    outside = await servers_outside(backend, root, request.cwd, found.services) if request.start else {}
+    snapshot, changes, notes = await reconcile(backend, root, using_servers_outside(found, outside), request)
     rows = {change.service.name: row_of(change, snapshot) for change in changes}
     for change in changes:
         row = rows[change.service.name]
@@ -33,7 +34,7 @@ async def develop(
         backend, request, root, snapshot, {rows[change.service.name].id: change for change in changes}
     )
     if request.start:
-        await launch.run(chosen, steps or StepEffects())
+        await launch.run(chosen, steps or StepEffects(), outside)
     current = (await backend.read()).rows
     shown = [rows[service.name] for service in found.services]
     notes += (problem("removed-meanwhile", name=row.name) for row in shown if row.id not in current)

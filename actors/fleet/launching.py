@@ -16,7 +16,7 @@ from actors.model.problem import Problem, problem
 from actors.model.spec import Row
 from actors.peers.discovery import live_peers
 from actors.project.dotenv_files import loaded_files
-from actors.project.found import FoundService
+from actors.project.found import Found, FoundService
 from actors.project.jobs import running_outside, same_job
 from actors.project.merging import Change
 from actors.project.packages import MANIFEST
@@ -28,6 +28,34 @@ from actors.runtime.threads import in_thread
 
 # The log lines shown for a service that is only slow. A failure shows more.
 LINES_WHILE_STARTING = 5
+
+# The pid and the port of a server, by the name of its service.
+Outside = dict[str, tuple[int, int]]
+
+
+async def servers_outside(
+    backend: ServiceBackend, root: str, cwd: str, services: Iterable[FoundService]
+) -> Outside:
+    """The services that somebody has started outside the nursery."""
+    known = await backend.views(*(await backend.read()).rows_of(project_of(root, cwd)))
+    nurseries = (peer.owner.pid for peer in live_peers(backend.settings.peer_dir))
+    own_pids = {os.getpid(), *nurseries, *(service.pid for service in known if service.pid)}
+    servers = [service for service in services if service.ready != "exit"]
+    return await in_thread(running_outside, servers, root, own_pids)
+
+
+def using_servers_outside(found: Found, outside: Outside) -> Found:
+    """A server on its usual port is where its clients expect it. They call it, and do not start it."""
+    in_place = [
+        it.name for it in found.services if it.name in outside and outside[it.name][1] == it.usual_port
+    ]
+
+    def using(service: FoundService) -> FoundService:
+        used = [name for name in service.after if name in in_place]
+        after = tuple(name for name in service.after if name not in used)
+        return replace(service, after=after, calls=tuple(dict.fromkeys((*service.calls, *used))))
+
+    return replace(found, services=tuple(map(using, found.services)))
 
 
 def _running_twin(found: FoundService, others: Iterable[Service]) -> Service | None:
@@ -70,10 +98,10 @@ class ProjectLaunch:
         self._notes = {key: list[Problem]() for key in changes}
         self._replies: dict[str, Service] = {}
 
-    async def run(self, chosen: set[str], steps: StepEffects) -> None:
+    async def run(self, chosen: set[str], steps: StepEffects, outside: Outside) -> None:
         rows = [self._snapshot.rows[key] for key in self._changes if key in chosen]
         services = {service.id: service for service in await self._backend.views(*rows)}
-        blocked = await self._blocked([row for row in rows if not services[row.id].alive], services.values())
+        blocked = await self._blocked([row for row in rows if not services[row.id].alive], outside)
         for row in rows:
             name = self._changes[row.id].service.name
             if name in steps.awaited and not services[row.id].alive:
@@ -100,14 +128,8 @@ class ProjectLaunch:
     async def report(self, rows: list[Row]) -> tuple[Service, ...]:
         return tuple(self._annotated(service) for service in await self._backend.views(*rows))
 
-    async def _blocked(self, idle: list[Row], services: Iterable[Service]) -> set[str]:
+    async def _blocked(self, idle: list[Row], outside: Outside) -> set[str]:
         """Return the ids that must not be started, and record why as a note or a failure."""
-        if not idle:
-            return set()
-        nurseries = (peer.owner.pid for peer in live_peers(self._backend.settings.peer_dir))
-        own_pids = {os.getpid(), *nurseries, *(service.pid for service in services if service.pid)}
-        servers = [self._changes[row.id].service for row in idle if row.ready != "exit"]
-        outside = await in_thread(running_outside, servers, self._root, own_pids)
         rows = self._snapshot.rows_of(project_of(self._root, self._request.cwd))
         others = await self._backend.views(*(row for row in rows if row.id not in self._changes))
         blocked = set()

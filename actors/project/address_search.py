@@ -42,19 +42,22 @@ _BYTES_PER_CANDIDATE = 500
 MAX_SOURCE = 1 << 18
 
 # A later file wins. An example stands in for the `.env` that a fresh clone has yet to get.
-_DOTENV_FILES = (".flaskenv", ".env", ".env.local", ".env.development", ".env.development.local")
+_DOTENV_FILES = (".flaskenv", ".env.dev", ".env", ".env.local", ".env.development", ".env.development.local")
 _DOTENV_EXAMPLES = (".env.example", ".env.sample", ".env.template")
+# How a command chooses further dotenv files.
+_DOTENV_OPTION = re.compile(r"--mode[ =](?P<mode>\w+)|--env-file(?:-if-exists)?[ =](?P<file>[\w./-]+)")
 # Docs, tests, deployment and output.
 _OTHER_FOLDERS = re.compile(
-    r"docs?|swagger|examples?|samples?|tests?|__\w+__|spec|e2e|cypress|playwright|fixtures|stories|benchmarks?|"
-    r"deploy\w*|docker|k8s|kubernetes|helm|charts|infra|terraform|ansible|nginx|src-tauri|dist|out|_site",
+    r"docs?|swagger|examples?|samples?|(?:\w+[_-])?tests?|__\w+__|spec|e2e\w*|cypress|playwright|fixtures|"
+    r"stories|benchmarks?|migrations|deploy\w*|docker|k8s|kubernetes|helm|charts|infra|terraform|ansible|nginx|src-tauri|dist|out|_site",
     re.IGNORECASE,
 )
 # Deeper in an app, a folder of this name holds the scripts of its pages.
-_SCRIPT_FOLDER = re.compile(r"(?:packages/[^/]+/)?scripts?/")
+_SCRIPT_FOLDER = re.compile(r"(?:packages/[^/]+/(?:src/)?)?scripts?/")
 _OTHER_FILES = re.compile(
     r"(?:^|[._-])(?:tests?|spec|cy|e2e|stories|min|prod|production|staging|docker|compose|example|sample|lock)[._-]|"
-    r"^(?:conftest|playwright|cypress|jest|vitest|karma|openapi|swagger|fly\.|render\.|nursery\.toml)"
+    r"^(?:conftest|playwright|cypress|jest|vitest|karma|openapi|swagger|fly\.|render\.|nursery\.toml)|"
+    r"^(?:healthcheck\.[cm]?js|taskfile\.)"
 )
 # Most JSON files are data. A server's own launchSettings.json is overridden by the port that it is given.
 _JSON_CONFIG = re.compile(r"(?!launch).*(?:conf|settings|env|^default|^development)", re.IGNORECASE)
@@ -95,6 +98,15 @@ class Found:
     sharers: Sequence[Reader] = ()
     in_command: bool = False
 
+    @property
+    def is_shared(self) -> bool:
+        """Whether the file lies outside the service's folder, as a `.env` at the project's top may."""
+        return bool(self.file) and not Path(self.file).is_relative_to(self.reader.home.relative())
+
+    @property
+    def place(self) -> str:
+        return self.file and f"{self.file}:{self.mention.line}"
+
 
 @dataclass
 class _File:
@@ -109,6 +121,10 @@ class _File:
 
     @cached_property
     def mentions(self) -> list[Mention]:
+        if self.name.endswith("supabase/config.toml"):  # Its addresses are for the links in its mail.
+            return [
+                replace(one, kind="link") if one.kind == "address" else one for one in self.source.mentions()
+            ]
         return list(self.source.mentions())
 
 
@@ -249,6 +265,11 @@ class Search:
             for folder, names in (*examples, *((folder, _DOTENV_FILES) for folder in folders))
             for name in names
         ]
+        for run in reader.run.walk():
+            paths += (os.path.join(home.path, file) for home, file in run.loaders if file != ".env")
+            for mode, file in _DOTENV_OPTION.findall(" ".join(run.argv)):
+                names = [file] if file else [f".env.{mode}", f".env.{mode}.local"]
+                paths += (os.path.join(run.folder.path, name) for name in names)
         if reader.spec.env_file not in ("", ".env"):
             paths.append(os.path.join(reader.spec.dir, reader.spec.env_file))
         variables = {

@@ -4,11 +4,14 @@ This reads no file and knows no service. The text is not parsed: one pass finds 
 and the words before each number say what the number is.
 """
 
+import ast
 import io
+import json
 import os
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from itertools import islice
 from typing import Literal
 
@@ -53,8 +56,11 @@ _DEFAULT_OF = re.compile(
 )
 # The fields of pydantic's settings, and of a zod schema for `process.env`, are variables with their names.
 _PYDANTIC_FIELD = re.compile(
-    r"\n[ \t]+(\w+) ?: ?(?:str|int|\w*Url)\b[\w |]{0,20}= ?(?:Field\((?:default=)?)?\Z"
+    r"""\n[ \t]+ (?P<name>\w+) \ ?:\ ? (?: str | int | \w*Url | [Ll]ist\[\w+\] ) [\w |]{0,20} =\ ?
+        (?: Field\( \s* (?: default= | default_factory=lambda:\ ? )? )? \Z""",
+    re.VERBOSE,
 )
+_LIST_OF_STRINGS = re.compile(r"""\[(?:\s*+(?:"[^"\\\n]*+"|'[^'\\\n]*+'),?)++\s*+\]""")
 _ZOD_FIELD = re.compile(rf"\b({_NAME}): z\.[\w.()\s]{{0,80}}\.default\(\s*\Z")
 _PARSES_ENVIRONMENT = re.compile(r"[pP]arse\(process\.env\)|\bcreateEnv\(")
 # Only a variable with such a name reaches the code that runs in a browser.
@@ -68,6 +74,18 @@ _NOT_AN_ADDRESS = re.compile(
     re.VERBOSE,
 )
 _PROXIES = re.compile(r"""(?:\b(?:proxy|target|destination)["']?|["']\^?/[\w/]*["'])\s*:\s*\Z""")
+# The pages that may call a server. It compares these addresses, and never calls them.
+_ALLOWS_ORIGIN = re.compile(
+    r"""(?: origins | allow\w{0,2}[-_]?origin | origin_whitelist | cors\w*[\s(:={]*origin )
+        (?: [\s"'=:(\[{,] | list\[\w+\] ){0,80}+ \Z""",
+    re.VERBOSE | re.IGNORECASE,
+)
+# The base of the links in mail and in a page's metadata.
+_LINKS = re.compile(
+    r"""\bmetadataBase: [^()]{0,40} (?: \([^()]* )? \Z
+      | (?: default_url_options | WAGTAILADMIN_BASE_URL | \bcanonical ) [^\n]{0,40} \Z""",
+    re.VERBOSE,
+)
 _OWN_PORT = re.compile(r"(?:VITE_(?:APP_|CLI_|DEV_)?)?PORT")
 _BINDS = re.compile(r"""(?i:listen|bind|serve|\.run)\w*\([&\s"']*\Z|(?i:addr|bind)\w*\s*:?[=:]\s*["']?\Z""")
 
@@ -102,12 +120,16 @@ _CODE = {
 }
 # In these files a value needs no quotes.
 CONFIG_ENDINGS = (".yaml", ".yml", ".toml", ".properties", ".ini", ".cfg")
-_CONFIG = _tokens(rf"{_HASH_COMMENT} | (?<![^\n])[;!][^\n]*+")
+# YAML has prose in blocks, such as `description: |`.
+_YAML_BLOCK = r"(?<![^\n])(?P<indent>\ *+)[\w -]{1,40}:\ \|-?\r?(?:\n(?:(?P=indent)\ [^\n]*+|\r)?)++"
+_CONFIG = _tokens(rf"{_HASH_COMMENT} | (?<![^\n])[;!][^\n]*+ | {_YAML_BLOCK}")
 ENDINGS = (*_CODE, *CONFIG_ENDINGS)
 
 Kind = Literal[
     "address",  # localhost:8000, written out or put together.
     "proxy",  # The address to which a server passes requests, and so never its own.
+    "origin",  # An origin that a server allows to call it.
+    "link",  # The base of links for people to follow, as in mail.
     "setting",  # A number with a name such as API_PORT.
     "listener",  # A bare `port`, or a `listen(8000)`: the port of the file's own program.
 ]
@@ -178,6 +200,10 @@ def _expanded(value: str, known: Mapping[str, str]) -> str:
 def _kind_of_address(before: str, value: str) -> Kind:
     if "//" not in value and _BINDS.search(before):
         return "listener"
+    if _ALLOWS_ORIGIN.search(before):
+        return "origin"
+    if _LINKS.search(before):
+        return "link"
     return "proxy" if _PROXIES.search(before) else "address"
 
 
@@ -245,14 +271,21 @@ class Source:
         if opening := re.search(r"\$\{\w+:-?(?=[^{}\n]*\Z)", before := self._before(position)):
             start = position - len(before) + opening.end()
             return self._before(start), self.code[start : start + _MAX_VALUE].partition("}")[0]
-        if (string := self._string_at(position)) and string[1] - string[0] <= _MAX_VALUE:
-            return self._before(string[0]), self.code[string[0] + 1 : string[1] - 1]
-        return before, ""
+        if not (string := self._string_at(position)) or string[1] - string[0] > _MAX_VALUE:
+            return before, ""
+        start, end = string
+        # pydantic reads a list from a variable as JSON.
+        bracket = self.code.rfind("[", max(0, start - _MAX_VALUE), start)
+        listed = bracket >= 0 and _LIST_OF_STRINGS.match(self.code, bracket, bracket + _MAX_VALUE)
+        if listed and listed.end() > end:
+            with suppress(ValueError, SyntaxError):
+                return self._before(bracket), json.dumps(ast.literal_eval(listed[0]), ensure_ascii=False)
+        return self._before(start), self.code[start + 1 : end - 1]
 
     def _kind_of_setting(self, match: re.Match[str], before: str) -> Kind:
         statement = before.rpartition("\n")[2].rpartition(";")[2]
         names = {name for name in re.findall(r"\w+", statement) if re.search(_PORT_WORD, name)}
-        if self._variable(before, match.start()) == "PORT":
+        if "PORT" in (self._variable(before), self._pydantic_variable(before, match.start())):
             return "listener"
         if names & self.composed_from:
             return "address"
@@ -260,11 +293,15 @@ class Source:
 
     def _mention(self, match: re.Match[str], kind: Kind, before: str, value: str) -> Mention:
         is_literal = value and not re.search(r"[$#]\{|[\\\0]", value)
-        variable = self._variable(before, match.start()) if is_literal else ""
+        variable = ""
+        if is_literal and not value.startswith('["'):
+            variable = self._variable(before)
+        if is_literal and not variable:
+            variable = self._pydantic_variable(before, match.start())
         line = self.code.count("\n", 0, match.start("port")) + 1
         return Mention(int(match["port"]), line, kind, variable, value if variable else "")
 
-    def _variable(self, before: str, position: int) -> str:
+    def _variable(self, before: str) -> str:
         """The variable whose default value follows the text `before`."""
         if default := _DEFAULT_OF.search(before):
             name: str = default["quoted"] or default["go"] or default["dotted"] or default["braced"]
@@ -272,9 +309,17 @@ class Source:
             return name if _PUBLIC.match(name) or not is_in_browser else ""
         if self._parses_environment and (field := _ZOD_FIELD.search(before)):
             return field[1]
-        if field := _PYDANTIC_FIELD.search(before):
-            start = max(0, self.code.rfind("class ", 0, position))
-            if "BaseSettings" in self.code[start : start + _CONTEXT].partition("\n")[0]:
-                prefix = re.search(r"""env_prefix ?= ?["'](\w*)""", self.code)
-                return f"{prefix[1] if prefix else ''}{field[1]}".upper()
         return ""
+
+    def _pydantic_variable(self, before: str, position: int) -> str:
+        if not (field := _PYDANTIC_FIELD.search(before)):
+            return ""
+        start = max(0, self.code.rfind("class ", 0, position))
+        is_setting = "BaseSettings" in self.code[start : start + _CONTEXT].partition("\n")[0]
+        # An alias gives the variable another name.
+        arguments = self.code[position : position + _MAX_VALUE].partition(")")[0] if "(" in field[0] else ""
+        if not is_setting or "alias" in arguments:
+            return ""
+        prefix = re.search(r"""env_prefix ?= ?["'](\w*)""", self.code)
+        name = f"{prefix[1] if prefix else ''}{field['name']}"
+        return name if re.search(r"case_sensitive ?= ?True", self.code) else name.upper()

@@ -26,7 +26,7 @@ _SOURCE_FILE = re.compile(r"(.+)\.(?:py|[cm]?[jt]sx?|rb)")
 _MODULE_AND_OBJECT = re.compile(r"([A-Za-z_][\w.]*):[A-Za-z_][\w()]*")
 
 
-def same_job(found: FoundService, directory: Path | str, cmd: str | Sequence[str]) -> bool:
+def same_job(found: Spec, directory: Path | str, cmd: str | Sequence[str]) -> bool:
     """`cmd` runs in `directory`. It is a row's shell line ("" for a static site), or a process's argv."""
     survey = Survey(os.path.realpath(found.dir))
     folder, other_folder = survey.top, survey.folder(os.path.realpath(directory))
@@ -135,11 +135,19 @@ def running_outside(
     for pid, _, port in listening(processes.keys(), one_by_one=True):
         ports_by_pid.setdefault(pid, []).append(port)
     return {
-        service.name: (pid, service.own_port if service.own_port in ports else min(ports))
+        service.name: (pid, expected if expected in ports else min(ports))
         for service in services
+        for expected in [service.usual_port or service.own_port or 0]
         for pid, ports in ports_by_pid.items()
-        if _is_server_of(service, processes[pid], ports, processes)
+        if _is_server_of(service, processes[pid], processes, has_its_port=expected in ports)
     }
+
+
+def serves_port(service: Spec, root: str, port: int) -> bool:
+    """Whether the program that listens on `port` is the server of `service`. This blocks."""
+    processes = _processes_in(root, set())
+    holders = (pid for pid, _, held in listening(processes.keys(), one_by_one=True) if held == port)
+    return any(_is_server_of(service, processes[pid], processes, has_its_port=True) for pid in holders)
 
 
 def _processes_in(root: str, ours: Set[int]) -> dict[int, _Process]:
@@ -155,12 +163,10 @@ def _processes_in(root: str, ours: Set[int]) -> dict[int, _Process]:
 
 
 def _is_server_of(
-    service: FoundService, server: _Process, ports: list[int], processes: dict[int, _Process]
+    service: Spec, server: _Process, processes: dict[int, _Process], *, has_its_port: bool
 ) -> bool:
     """Compare the process and the scripts that started it, as its own command line may say little."""
     if server.directory != os.path.realpath(service.dir):
         return same_job(service, server.directory, server.argv)
     launchers = (processes[pid] for pid in server.lineage if pid in processes)
-    return service.own_port in ports or any(
-        same_job(service, process.directory, process.argv) for process in launchers
-    )
+    return has_its_port or any(same_job(service, process.directory, process.argv) for process in launchers)

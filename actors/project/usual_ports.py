@@ -32,6 +32,10 @@ _MAX_STEM = 12
 _PAGE_LIBRARIES = frozenset(
     {"vite", "next", "nuxt", "astro", "webpack", "react", "vue", "svelte", "electron", "@angular/core"}
 )
+# The names under which a server keeps its own port. Other settings have the ports of its databases.
+_SERVER_PORT = re.compile(r"(?:APP|API|BACKEND|SERVER|HTTP|WEB|LISTEN|FLASK|UVICORN)_PORT|BASE_URL")
+# Databases, Supabase, Ollama and LM Studio.
+_PORTS_OF_OTHER_PROGRAMS = frozenset({5432, 3306, 6379, 27017, 1433, 1521, 54321, 11434, 1234})
 # Where a front end may read $PORT_<NAME>.
 _CONFIGURED_TOOLS = ("vite", "next", "nuxt", "astro", "webpack", "vue")
 _PROXY_SCRIPTS = ("src/setupProxy.js", "proxy.conf.js", "proxy.conf.mjs")
@@ -72,12 +76,17 @@ def with_usual_ports(survey: Survey, services: list[FoundService]) -> list[Found
     for one in sorted(mentions, key=lambda one: one.mention.kind == "setting"):
         if (meant := _meant(one, ports)) and _is_reference(one, meant) and one.reader.spec.ready != "exit":
             if not found[meant].usual_port:
-                place = f"{one.file}:{one.mention.line}" if one.file else ""
-                found[meant] = replace(found[meant], usual_port=ports[meant], named_in=place)
+                found[meant] = replace(found[meant], usual_port=ports[meant], named_in=one.place)
             calls[one.reader].append(meant)
     usual = {reader: service.usual_port for reader, service in found.items() if service.usual_port}
     for reader, rival in _yielding(search, usual, mentions):
         calls[reader].append(rival)
+    unnamed = (one for one, it in found.items() if it.cmd and not it.usual_port and it.own_port != 0)
+    apis = [one.spec.name for one in unnamed if one.listens and not _has_pages(one)]
+    front_ends = (one for one in found if one.server.is_javascript and _has_pages(one))
+    _note_unanswered_call(
+        survey, search, ports, apis, [one for one in front_ends if all(map(_has_pages, calls[one]))]
+    )
     for reader in found:
         others = dict.fromkeys(other.spec.name for other in calls[reader] if other is not reader)
         found[reader] = _with_port_of_api(search, reader, replace(found[reader], calls=tuple(others)), ports)
@@ -93,7 +102,7 @@ def _own_ports(search: Search, services: Mapping[Reader, FoundService]) -> dict[
     for one in search.mentions({call.mention.port for call in unanswered}) if unanswered else ():
         reader, port, service = one.reader, one.mention.port, services[one.reader]
         is_open = reader.listens and not (reader in called or service.usual_port or service.own_port == 0)
-        if is_open and one.mention.kind == "listener" and _may_open(one, service):
+        if is_open and _may_open(one, service):
             callers = (call.reader for call in unanswered if call.mention.port == port)
             if any(_has_pages(caller) != _has_pages(reader) for caller in callers):
                 ports[reader] = port
@@ -103,10 +112,27 @@ def _own_ports(search: Search, services: Mapping[Reader, FoundService]) -> dict[
 
 def _may_open(one: Found, service: FoundService) -> bool:
     """A framework's port is set beside its entry point. Other files have the ports of its databases."""
+    if one.mention.kind != "listener" and not _SERVER_PORT.fullmatch(one.mention.variable):
+        return False
     is_at_top = one.reader.home.relative(os.path.basename(one.file)) == one.file
     return bool(service.cmd) and (
         service.own_port is None or (is_at_top and not one.file.endswith(CONFIG_ENDINGS))
     )
+
+
+def _note_unanswered_call(
+    survey: Survey, search: Search, ports: Ports, apis: list[str], front_ends: list[Reader]
+) -> None:
+    """No file is known to name these APIs, and these front ends are known to call none. One may be a miss."""
+    calls = [
+        one
+        for one in (search.mentions() if apis and front_ends else ())
+        if one.reader in front_ends and one.file and one.mention.kind in ("address", "proxy")
+        if one.mention.port not in (*ports.values(), *_PORTS_OF_OTHER_PROGRAMS)
+        if not one.mention.variable.startswith("PORT")
+    ]
+    if call := min(calls, key=lambda one: one.mention.kind != "proxy", default=None):
+        survey.note(problem("port-unanswered", place=call.place, port=call.mention.port, names=apis))
 
 
 def _meant(one: Found, ports: Ports) -> Reader | None:
@@ -117,7 +143,11 @@ def _meant(one: Found, ports: Ports) -> Reader | None:
     """
     owners = [reader for reader, port in ports.items() if port == one.mention.port]
     if one.reader in owners and one.mention.kind != "proxy":
-        return one.reader
+        if one.mention.kind == "listener" or not one.is_shared:
+            return one.reader
+        # Each reader of a shared file must take it to mean the same service.
+        named = (owner for owner in owners if owner.spec.name.upper() in one.mention.variable.split("_"))
+        return next(named, None) or next(it for it in owners if _has_pages(it) == _has_pages(one.reader))
     # A front end that proxies to its own default port means an API, which it expects to have started first.
     others = (other for other in owners if other is not one.reader)
     others = (other for other in others if not (one.reader in owners and _has_pages(other)))
@@ -196,14 +226,21 @@ def _with_back_ends_first(
     return [replace(service, after=after[service.name]) for service in services.values()]
 
 
+class Obstacle(msgspec.Struct, frozen=True):
+    """Where a port is written so that it cannot follow, and what to change in the first of those places."""
+
+    places: list[str | Problem]
+    change: Problem
+
+
 class Move(msgspec.Struct, frozen=True):
     """What it takes for one service to run while some services are not on their usual ports."""
 
     # For the id of each of those services: the variables that name its usual port, with their values.
     variables: dict[str, dict[str, str]]
     # For the id of each of those services: why it must stay on its usual port.
-    obstacles: dict[str, Problem]
-    cut_short: bool
+    obstacles: dict[str, Obstacle]
+    notes: list[Problem]
 
 
 def plan_move(root: str, rows: Sequence[Row], starting: Row, moved: Sequence[Row], *, confined: bool) -> Move:
@@ -211,11 +248,24 @@ def plan_move(root: str, rows: Sequence[Row], starting: Row, moved: Sequence[Row
     search = Search(Survey(root), rows, confined=confined)
     readers = {row.id: reader for row, reader in zip(rows, search.readers, strict=True)}
     usual = {reader: reader.spec.usual_port for reader in search.readers if reader.spec.usual_port}
-    mentions, own = search.mentions({row.usual_port for row in moved}), readers[starting.id]
-    move = Move({}, {}, search.cut_short)
+    mentions, own = search.mentions(set(usual.values())), readers[starting.id]
+    move = Move({}, {}, [problem("address-search-cut")] if search.cut_short else [])
     for row in moved:
         meant = readers[row.id]
         about = [one for one in mentions if _meant(one, usual) is meant]
+        # A page needs its origin to be allowed only by the services that it calls without a proxy.
+        direct = (
+            one for one in mentions if one.reader is meant and one.mention.kind in ("address", "setting")
+        )
+        called = {_meant(one, usual) for one in direct} - {meant} if meant is own else set()
+        harmless = [
+            one
+            for one in _fixed(meant, about)
+            if one.mention.kind == "link" or (one.mention.kind == "origin" and one.reader not in called)
+        ]
+        if harmless and meant is own:
+            move.notes.append(problem("port-left-behind", port=row.usual_port, places=_places(harmless)))
+        about = [one for one in about if one not in harmless]
         of_own = [one for one in about if one.reader is own]
         if obstacles := _obstacles(search, meant, about) if meant is own else _fixed(meant, of_own):
             move.obstacles[row.id] = _explain(obstacles, row)
@@ -231,16 +281,17 @@ def _fixed(meant: Reader, about: list[Found]) -> list[Found]:
 def _obstacles(search: Search, meant: Reader, about: list[Found]) -> list[Found]:
     """The mentions that keep a service on its port: those of its clients, and those that open the port."""
     spec, framework, fixed = meant.spec, meant.framework, _fixed(meant, about)
+    opening = [one for one in about if one.reader is meant and not _is_reference(one, meant)]
     if not uses_assigned_port(meant.server) or spec.env.get("PORT", "").isdecimal():
-        return [*fixed, Found(meant, "", Mention(0, 0, "listener"))]
+        written = [one for one in opening if not one.mention.variable]
+        return fixed + (written or [Found(meant, "", Mention(0, 0, "listener"))])
     # A framework with a default port is known to take the port that it is given. A program may not.
     if (framework and framework.default_port) or "PORT" in spec.cmd or search.reads_port_variable(meant):
         return fixed
-    opening = [one for one in about if one.reader is meant and not _is_reference(one, meant)]
     return fixed if any(one.mention.variable not in ("", "PORT") for one in opening) else fixed + opening
 
 
-def _explain(obstacles: list[Found], meant: Row) -> Problem:
+def _explain(obstacles: list[Found], meant: Row) -> Obstacle:
     first, variable = obstacles[0], port_variable(meant.name)
     if first.mention.kind == "listener":
         change = problem("follow/listener", name=meant.name)
@@ -256,15 +307,23 @@ def _explain(obstacles: list[Found], meant: Row) -> Problem:
         change = problem("follow/default", example=form.format(name=name, value='"…"'))
     else:
         change = problem("follow/variable")
-    places = list(dict.fromkeys(f"{one.file}:{one.mention.line}" for one in obstacles if one.file))
-    commands = dict.fromkeys(one.reader.spec.name for one in obstacles if not one.file)
+    # An app that only names itself may never call that address. Only a person can tell.
+    is_own = all(one.reader.spec.name == meant.name and one.mention.kind == "address" for one in obstacles)
+    if is_own:
+        change = change.with_hints(problem("follow/opt-out"))
+    return Obstacle(_places(obstacles), change)
+
+
+def _places(mentions: list[Found]) -> list[str | Problem]:
+    places = list(dict.fromkeys(one.place for one in mentions if one.file))
+    commands = dict.fromkeys(one.reader.spec.name for one in mentions if not one.file)
     written: list[str | Problem] = [
         *places[:MAX_PLACES],
         *(problem("in-command", name=name) for name in commands),
     ]
     if len(places) > MAX_PLACES:
         written.append(problem("more-names", count=len(places) - MAX_PLACES))
-    return problem("port-written", places=written, change=change)
+    return written
 
 
 def _default_form(one: Found) -> str | None:

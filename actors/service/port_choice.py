@@ -25,7 +25,7 @@ from actors.runtime.files import file_stem, is_locked, try_lock, wait_lock
 from actors.runtime.threads import in_thread
 from actors.service.messages import Neighbours
 
-# A choice takes a millisecond, so a process that holds the lock for this long is suspended.
+# A choice takes a fraction of a second at most, so a process that holds the lock for this long is suspended.
 LOCK_TIMEOUT = 5.0
 
 
@@ -62,7 +62,7 @@ async def choose_ports(row: Row, neighbours: Neighbours, directory: Path) -> Asy
         try:
             async with wait_lock(directory / "choosing", LOCK_TIMEOUT):
                 others = list(_expectations(directory))
-                ports = _choose(row, rows, others)
+                ports = await in_thread(_choose, row, rows, others)
                 held.enter_context(
                     _published(directory, _Expectation(row.id, row.name, project_root(row), ports))
                 )
@@ -76,13 +76,25 @@ async def choose_ports(row: Row, neighbours: Neighbours, directory: Path) -> Asy
 
 
 def _choose(starting: Row, rows: Sequence[Row], others: list[_Expectation]) -> dict[str, int]:
+    """This blocks."""
     running = {other.id: other.ports.get(other.id) for other in others if other.id != starting.id}
     ports: dict[str, int] = {}
     for row in rows:
-        is_ours = row.usual_port not in ports.values() and not _reserver(row, others)
-        usual = row.usual_port if is_ours and _is_usable(row.usual_port) else None
-        ports[row.id] = running.get(row.id) or usual or row.port
+        if port := running.get(row.id):
+            ports[row.id] = port
+        elif row.usual_port in ports.values() or _reserver(row, others):
+            ports[row.id] = row.port
+        else:
+            is_usual = _is_usable(row.usual_port) or (row is not starting and _runs_outside(row))
+            ports[row.id] = row.usual_port if is_usual else row.port
     return ports
+
+
+def _runs_outside(row: Row) -> bool:
+    """Whether somebody has started this very service on its usual port, as in a terminal or a debugger."""
+    from actors.project.jobs import serves_port  # An idle nursery need not load the knowledge of projects.
+
+    return serves_port(row, project_root(row), row.usual_port)
 
 
 def _reserver(row: Row, others: list[_Expectation]) -> _Expectation | None:
@@ -106,9 +118,7 @@ def _follow(
     row: Row, neighbours: Neighbours, moved: list[Row], others: list[_Expectation], choice: Choice
 ) -> None:
     """The files are searched at each such start, so that an edit counts at once. This blocks."""
-    from actors.project.usual_ports import (
-        plan_move,
-    )  # An idle nursery need not load the knowledge of projects.
+    from actors.project.usual_ports import plan_move  # As above.
 
     services = list({other.id: other for other in (*neighbours.all, *moved, row)}.values())
     move = plan_move(project_root(row), services, row, moved, confined=confines(row.sandbox))
@@ -117,7 +127,13 @@ def _follow(
         if obstacle := move.obstacles.get(other.id):
             holder, way = _holder(other, others)
             raise Refusal(
-                "usual-port-taken", name=other.name, port=usual, holder=holder, way=way, detail=obstacle
+                "usual-port-taken",
+                name=other.name,
+                port=usual,
+                holder=holder,
+                way=way,
+                places=obstacle.places,
+                change=obstacle.change,
             )
         if other is row:
             choice.notes.append(
@@ -127,8 +143,7 @@ def _follow(
             choice.moved[usual] = port
             choice.variables |= variables
             choice.notes.append(problem("port-passed", names=variables, name=other.name, port=port))
-    if move.cut_short:
-        choice.notes.append(problem("address-search-cut"))
+    choice.notes += move.notes
 
 
 def _holder(row: Row, others: list[_Expectation]) -> tuple[Problem | str, Problem]:

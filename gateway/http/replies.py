@@ -27,6 +27,7 @@ _CODES_BY_FIELD = {
         sandbox-needs-dsh sandbox-unavailable sandbox-denied sandbox-kept sandbox-narrowed env-dropped
         outdated folder-gone awaits-others awaits-line awaits-answer answers-badly awaits-exit
         other-port more-ports exposed not-listening no-answer
+        usual-port-taken usual-port-left port-passed port-left-behind
     """,
 }
 FIELD_OF_CODE = {code: field for field, codes in _CODES_BY_FIELD.items() for code in codes.split()}

@@ -233,7 +233,7 @@ export default {
   "cause.needs-failed": "It needs “{name}”, which did not start. The card of “{name}” says why.",
   "cause.nothing-found": "Nothing to start was found in {dir}. Enter the command yourself.",
   "cause.several-found":
-    "Several things fit: {names}. Enter the directory or the command of the service you want.",
+    "Several things in {folder} fit. Enter the directory or the command of the service you want.",
   "cause.dependencies-missing":
     "Its dependencies are missing. Install them, or use “Set up and start” in “Add service”.",
   "cause.no-such-service": "This service has been removed.",
@@ -271,6 +271,12 @@ export default {
   "cause.outdated": "It still runs with its old settings. Restart it to apply the new ones.",
   "cause.other-port":
     "It listens on port {port}, not on its assigned port {assigned}. Use $PORT in the command.",
+  "cause.usual-port-taken":
+    "“{name}” needs port {port}, which is taken by {holder}. Stop that program, or take the port from a variable in {places}.",
+  "cause.usual-port-left": "Its usual port {port} is taken by {holder}, so it runs on {now}.",
+  "cause.port-passed": "“{name}” is on port {port}, which is passed in {names}.",
+  "cause.port-left-behind":
+    "Port {port} stays written in {places}, as an allowed origin or the base of links. There it means another program.",
   "cause.more-ports": "It also listens on {ports}.",
   "cause.exposed": "Other machines on the network can reach it.",
   "cause.not-listening":

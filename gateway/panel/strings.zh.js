@@ -226,7 +226,7 @@ export default {
   "cause.after-cycle": "这些服务会相互等待：{cycle}",
   "cause.needs-failed": "它依赖的“{name}”未能启动，原因见该服务的卡片。",
   "cause.nothing-found": "在 {dir} 中没有找到可启动的内容，请手动填写命令。",
-  "cause.several-found": "找到多个候选：{names}。请填写所需那一个的目录或命令。",
+  "cause.several-found": "{folder} 中有多个候选。请填写所需那一个的目录或命令。",
   "cause.dependencies-missing": "缺少依赖。请先安装，或在“添加服务”中点击“初始化并启动”。",
   "cause.no-such-service": "此服务已被移除。",
   "cause.no-free-port": "{low} 至 {high} 的端口已用完。请移除一个服务，或扩大 DSH_NURSERY_PORTS 的范围。",
@@ -255,6 +255,12 @@ export default {
   "cause.cannot-open": "这台机器上没有程序能显示 {place}（{detail}）。",
   "cause.outdated": "它仍在使用旧设置，重启后新设置才会生效。",
   "cause.other-port": "它监听的是端口 {port}，而不是分配给它的 {assigned}。请在命令中使用 $PORT。",
+  "cause.usual-port-taken":
+    "“{name}”需要端口 {port}，但该端口被 {holder} 占用。请停止该程序，或在 {places} 中改为从环境变量读取端口。",
+  "cause.usual-port-left": "它的常用端口 {port} 被 {holder} 占用，因此改用端口 {now}。",
+  "cause.port-passed": "“{name}”在端口 {port} 上，已通过 {names} 传入。",
+  "cause.port-left-behind":
+    "{places} 中仍写着端口 {port}（允许的来源或链接的基础地址），它现在指向另一个程序。",
   "cause.more-ports": "它还监听 {ports}。",
   "cause.exposed": "网络中的其他机器也能访问它。",
   "cause.not-listening": "它在运行，但没有监听任何端口。如果它是后台进程，请编辑其“就绪条件”。",

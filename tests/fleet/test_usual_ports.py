@@ -2,6 +2,8 @@
 
 import os
 import socket
+import subprocess
+import sys
 
 import psutil
 import pytest
@@ -11,6 +13,7 @@ from tests.fleet.test_dev import SERVER, declare, dev
 from tests.support.client import Refused
 from tests.support.git import with_worktree
 from tests.support.network import environment_of, listen
+from tests.support.processes import FIXTURES
 from tests.support.waiting import until
 
 
@@ -101,7 +104,7 @@ def test_a_mention_that_cannot_follow_starts_nothing_and_both_ways_on_work(clien
     dev(client)
     text = failure_of(client, dir=str(other))
     for words in (
-        f"of {pair.directory}",
+        f"({pair.directory})",
         "web/main.js:2",
         "process.env.API_URL ??",
         f"down with dir {pair.directory}",
@@ -114,6 +117,25 @@ def test_a_mention_that_cannot_follow_starts_nothing_and_both_ways_on_work(clien
     pair.write("web/main.js", f'fetch(process.env.API_URL ?? "http://localhost:{pair.api}")')
     services, _ = dev(client)
     assert environment_of(services["web"])["API_URL"] == f"http://localhost:{services['api']['port']}"
+
+
+def test_a_client_starts_beside_its_own_api_that_runs_outside_but_not_beside_another_worktrees(client, pair):
+    pair.write("web/main.js", f'fetch("http://localhost:{pair.api}")')
+    other, env = with_worktree(pair.directory), {"PORT": str(pair.api)}
+    with subprocess.Popen(
+        [sys.executable, "-S", FIXTURES / "server.py"], cwd=pair.directory / "api", env=env
+    ) as api:
+        try:
+            until(lambda: not is_free(pair.api))
+            assert "web/main.js:1" in failure_of(client, dir=str(other))
+            services, text = dev(client)
+            assert f"runs outside the nursery, at http://localhost:{pair.api}/" in text
+            assert (services["api"]["status"], services["web"]["status"]) == ("stopped", "running")
+            assert environment_of(client.service("restart", id="web"))["PORT_API"] == str(pair.api)
+        finally:
+            api.kill()
+    services, _ = dev(client)
+    assert (port_of(services["api"]), services["web"]["after"]) == (pair.api, ["api"])
 
 
 def test_a_service_that_changes_its_port_takes_its_running_clients_along(client, pair):

@@ -1,7 +1,9 @@
 """Which mentions of a port count, and which of them can follow a service to another port."""
 
 import pytest
+from msgspec.structs import asdict
 
+from actors.model.problem import problem
 from actors.model.spec import FIELDS, Row
 from actors.project import address_search
 from actors.project.addresses import with_ports
@@ -27,17 +29,23 @@ def usual(shop):
     return {name: it.usual_port for name, it in shop.services().items() if it.usual_port}
 
 
-def after_move(shop, name, *, confined=False):
-    """The variables that the services get once `name` is on port 1, or else the reason why it cannot move."""
+def moves_of(shop, name, *, confined=False):
+    """The usual port of `name`, and the plan of each service for the case that this port is taken."""
     services = shop.services()
     rows = [Row(id=it.name, **{key: getattr(it, key) for key in FIELDS}) for it in services.values()]
     [moved] = (row for row in rows if row.name == name)
     assert moved.usual_port
     moves = {row.name: plan_move(str(shop.path), rows, row, [moved], confined=confined) for row in rows}
+    return moved.usual_port, moves
+
+
+def after_move(shop, name, *, confined=False):
+    """The variables that the services get once `name` is on port 1, or else the reason why it cannot move."""
+    port, moves = moves_of(shop, name, confined=confined)
     if obstacle := moves[name].obstacles.get(name):
-        return text_of(obstacle)
+        return text_of(problem("usual-port-taken", name=name, port=0, holder="", way="", **asdict(obstacle)))
     passed = (pair for move in moves.values() for pair in move.variables[name].items())
-    return {variable: with_ports(value, {moved.usual_port: 1}) for variable, value in passed}
+    return {variable: with_ports(value, {port: 1}) for variable, value in passed}
 
 
 @pytest.mark.parametrize(
@@ -56,12 +64,13 @@ def after_move(shop, name, *, confined=False):
         ("web/proxy.conf.json", f'{{"/api": {{"target": "{API}"}}}}', 1),
         ("web/package.json", f'{{"scripts": {{"dev": "vite"}},\n"proxy": "{API}"}}', 2),
         ("web/package.json", f'{{"scripts": {{\n"dev": "API={API} vite"}}}}', 2),
-        ("web/settings.yaml", f"api:\n  url: {API} # ours", 2),
+        ("web/settings.yaml", f"api:\n  about: |\n    Ours.\n  url: {API} # ours", 4),
         ("packages/client/index.ts", f'export const base = "{API}"', 1),
         # These look like defaults, but no variable would reach them.
         ("web/src/api.js", f'import.meta.env.API ?? "{API}"', 1),
         ("web/src/api.js", f'"use client"\nprocess.env.API ?? "{API}"', 2),
         ("web/src/api.js", f'process.env.CI ? "/" : "{API}"', 1),
+        ("web/src/api.js", f'process.env.API ?? ["{API}"]', 1),
         ("web/src/api.js", f"process.env.API ?? `{API}/${{version}}`", 1),
     ],
 )
@@ -82,6 +91,7 @@ def test_a_fixed_mention_keeps_the_api_on_its_port_and_is_named(pair, file, text
         ("web/vite.config.js", f'new URL(request.url, "{API}")'),
         ("api/notes.py", f'"""Open "{WEB}"."""\n# "{WEB}"\nprint(f"At {API}")'),
         ("api/run.py", 'uvicorn.run("main:app", host="0.0.0.0", port=8000)'),
+        ("api/paths.yaml", f"get:\r\n  description: |\r\n    Try it:\r\n\r\n    curl {WEB}\r\n"),
         ("web/.env", f"# VITE_API={API}"),
         ("web/package.json", {"scripts": {"dev": "vite", "types": f"openapi {API}/openapi.json"}}),
         *(
@@ -91,6 +101,7 @@ def test_a_fixed_mention_keeps_the_api_on_its_port_and_is_named(pair, file, text
                 *("api/tests/a.py", "api/test_a.py", "web/playwright.config.ts", "web/scripts/a.js"),
                 *("docker-compose.yml", "api/deploy/a.yml", "web/.env.production", "web/dist/a.js"),
                 *("web/node_modules/a/a.js", "web/src/data.json", "mobile/a.js", "smoke.py"),
+                *("api/migrations/a.py", "web/integration_tests/a.js", "web/healthcheck.js"),
             )
         ),
     ],
@@ -118,6 +129,19 @@ def test_what_the_running_app_does_not_use_does_not_count(pair, file, text):
         (
             {"api/a.py": f'{SETTINGS}  site: str = "{API}"\n  env_prefix = "a_"'},
             {"A_SITE": "http://localhost:1"},
+        ),
+        (
+            {"api/a.py": f"{SETTINGS}  sites: list[str] = [\n    'http://a',\n    '{API}',\n  ]"},
+            {"SITES": '["http://a", "http://localhost:1"]'},
+        ),
+        (
+            {"api/a.py": f'{SETTINGS}  site: str = "{API}"\n  case_sensitive = True'},
+            {"site": "http://localhost:1"},
+        ),
+        ({"web/.env.dev": f"VITE_API={API}"}, {"VITE_API": "http://localhost:1"}),
+        (
+            {"web/package.json": {"scripts": {"dev": "vite --mode mine"}}, "web/.env.mine": f"A={API}"},
+            {"A": "http://localhost:1"},
         ),
         ({"api/a.rb": f'ENV.fetch("SITE") {{ "{API}" }}'}, {"SITE": "http://localhost:1"}),
         ({"api/a.php": f"env('SITE', '{API}')"}, {"SITE": "http://localhost:1"}),
@@ -244,3 +268,46 @@ def test_a_workspaces_package_counts_only_if_a_service_depends_on_it(pair):
 def test_a_broken_package_json_that_no_command_reads_is_no_error(shop):
     shop.write({"package.json": "{", "nursery.toml": '[services.api]\ncmd = "uvicorn a:b --port $PORT"'})
     assert usual(shop.write({"a.py": f'SITE = "{API}"'})) == {"api": 8000}
+
+
+def test_a_setting_with_an_alias_is_not_given_a_variable_that_it_would_ignore(pair):
+    pair.write({"api/a.py": f'{SETTINGS}  site: str = Field("{API}", alias="HOME_PAGE")'})
+    assert "written in api/a.py:2" in after_move(pair, "api")
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("app/layout.tsx", 'metadataBase: new URL(live ? "https://a.b" : "http://localhost:3000")'),
+        ("supabase/config.toml", 'site_url = "http://127.0.0.1:3000"'),
+        ("lib/cors.ts", 'const allowedOrigins = ["https://a.b", "http://localhost:3000"]'),
+    ],
+)
+def test_an_address_that_nothing_calls_lets_a_service_move_with_a_note(shop, file, text):
+    shop.write({"package.json": NEXT, file: text})
+    [move] = moves_of(shop, "shop")[1].values()
+    assert not move.obstacles
+    assert f"stays written in {file}:1" in text_of(*move.notes)
+    shop.write({"lib/api.ts": 'fetch("http://localhost:3000/api")'})
+    assert "written in lib/api.ts:1. " in (refusal := after_move(shop, "shop")) and "usualPort = 0" in refusal
+
+
+def test_an_allowed_origin_holds_a_front_end_only_if_its_pages_call_that_api_directly(pair):
+    pair.write({"api/a.py": f'add(allow_origins=["{WEB}"])', "web/vite.config.js": f'target: "{API}"'})
+    assert after_move(pair, "web") == {}
+    assert "written in api/a.py:1" in after_move(pair.write({"web/.env": f"VITE_API={API}"}), "web")
+
+
+def test_an_apis_port_is_found_under_a_servers_name_and_a_call_that_nothing_answers_is_named(shop):
+    shop.write({"web/package.json": VITE, "api/package.json": NODE, "api/server.js": "app.listen(port)"})
+    shop.write({"web/vite.config.js": 'target: "http://localhost:9099"', "api/.env.dev": "MAIL_PORT=9099"})
+    assert usual(shop) == {}
+    assert "web/vite.config.js:1 calls port 9099, which no service is known to open" in shop.notes()
+    assert usual(shop.write({"api/.env.dev": "APP_PORT = 9099"})) == {"api": 9099}
+    assert "9099" not in shop.notes()
+
+
+def test_a_shared_dotenv_file_means_one_service_to_all_that_have_its_port(shop):
+    nest = {"scripts": {"dev": "nest start --watch"}}
+    shop.write({"agent/package.json": nest, "backend/package.json": nest})
+    assert usual(shop.write({".env": "BACKEND_URL=http://localhost:3000"})) == {"backend": 3000}

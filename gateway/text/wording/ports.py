@@ -3,11 +3,14 @@
 SENTENCES = {
     "address-search-cut": "the project is too large to be searched whole for localhost addresses; "
     "if a file needs a service on a certain port, give that service usualPort in nursery.toml",
+    "port-unanswered": "{place} calls port {port}, which no service is known to open; if it means {names}, "
+    "give that service usualPort = {port} in nursery.toml, which dev --print writes",
+    "port-left-behind": "port {port} stays written in {places}, as an allowed origin or the base of "
+    "links, and there means the program that has that port",
     "usual-port-left": "its usual port {port} is taken by {holder}, so it runs on {now}",
     "port-passed": "{name} is on port {port}, which is passed in {names}",
     "usual-port-taken": "not started, because {name} needs port {port}, which is taken by {holder}: "
-    "{detail}; or {way}. Then call dev again",
-    "port-written": "that port is written in {places}. Either {change}",
+    "that port is written in {places}. Either {change}; or {way}. Then call dev again",
     "in-command": "the command of {name}",
     "follow/default": "make the value there a variable's default, as in {example}",
     "follow/variable": "take the value there from a variable that a dotenv file sets",
@@ -16,7 +19,8 @@ SENTENCES = {
     "and define in it each ${{NAME}} that the value uses",
     "follow/command": "write ${variable} there in place of the number",
     "follow/proxy": "move that proxy to a src/setupProxy.js that reads process.env.{variable}",
-    "holder/service": "{name} of {project}",
+    "follow/opt-out": "or, if nothing calls that address, write usualPort = 0 in nursery.toml",
+    "holder/service": "{name} ({project})",
     "holder/unknown": "another program",
     "free-port/down": "call down with dir {project}",
     "free-port/stop": "stop {name}",
