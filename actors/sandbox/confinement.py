@@ -21,7 +21,7 @@ from actors.process.tree import Command
 from actors.runtime.errors import Refusal
 from actors.runtime.mailbox import LONG_TIMEOUT, Mailbox
 from actors.sandbox.programs import NEUTRAL_DIRECTORY, find_program, not_found
-from actors.sandbox.secrets import without_secrets
+from actors.sandbox.secrets import holds_secret, without_secrets
 
 # With this option, bwrap kills the sandbox as soon as its first process ends. A server would get no time to
 # stop, and a server that detaches would never run. The keeper ends the sandbox with the nursery anyway.
@@ -113,10 +113,17 @@ def _posix_entry(command: Command, outside: dict[str, str]) -> tuple[tuple[str, 
     changed["PWD"] = command.env.get("PWD", command.cwd)
     carried = {f"{_CARRIER}_{number}": "=".join(pair) for number, pair in enumerate(changed.items())}
     unset = " ".join(f"-u {shlex.quote(name)}" for name in (*dropped, *carried, "OLDPWD"))
-    assign = " ".join(f'"${name}"' for name in carried)
+    # The arguments of `env` show in `ps`. But only `env` can set every name: the shell has some of its own.
+    secret = {
+        carrier
+        for carrier, (name, value) in zip(carried, changed.items(), strict=True)
+        if name.isascii() and name.isidentifier() and holds_secret({name: value})
+    }
+    export = "".join(f'export "${name}"; ' for name in carried if name in secret)
+    assign = " ".join(f'"${name}"' for name in carried if name not in secret)
     script = (
         'cd "$0" 2>/dev/null || { printf "the sandbox hides %s\\n" "$0"; exit 1; }; '
-        f'exec /usr/bin/env {unset} -- {assign} "$@"'
+        f'{export}exec /usr/bin/env {unset} -- {assign} "$@"'
     )
     return ("/bin/sh", "-c", script, command.cwd, *command.argv), carried
 
