@@ -12,6 +12,7 @@ from actors.fleet.messages import GetService
 from actors.fleet.views import Service
 from actors.model.problem import Problem, problem
 from actors.model.spec import Row
+from actors.project.setup.steps import STEP_ORIGIN
 from actors.registry.projects import project_at, project_of, projects_of, share_a_project
 from actors.registry.snapshot import Snapshot
 from actors.runtime.errors import Refusal
@@ -72,6 +73,8 @@ async def _without_id(
     request: Check, services: tuple[Service, ...], snapshot: Snapshot
 ) -> tuple[tuple[Service, ...], tuple[Problem, ...]]:
     """A service that somebody has stopped is left out, unless all are stopped."""
+    # A step of setup is no part of the app, unless it is at work or has failed.
+    services = tuple(one for one in services if one.found_by != STEP_ORIGIN or one.alive or one.error)
     if wants_page := bool(request.path or request.steps):
         services = tuple(one for one in services if one.speaks_http or one.ready.startswith("http:"))
     if not services:

@@ -95,8 +95,8 @@ def test_only_the_difference_of_a_changed_file_is_applied(world, client):
     assert {it: environment_of(after["changed"]).get(it) for it in "AB"} == {"A": None, "B": "2"}
     assert not alive(before["dropped"]["pid"])
     assert sorted(it["name"] for it in world.rows()) == ["added", "changed", "edited", "kept"]
-    assert "dropped is no longer in nursery.toml, and is removed" in text
-    assert "edited is no longer in nursery.toml, but stays for its own keepAlive" in text
+    assert "dropped is no longer a service of nursery.toml, and is removed" in text
+    assert "edited is no longer a service of nursery.toml, but stays for its own keepAlive" in text
 
 
 def test_rows_that_go_together_are_not_said_to_need_each_other(world, client):

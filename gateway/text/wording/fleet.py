@@ -70,8 +70,9 @@ SENTENCES = {
     "adopted/replaced": "it was registered by hand for the same job, and is adopted; its command was {cmd}",
     "not-adopted": "{name} runs the same program with other variables, and is left alone",
     "edit-kept": "it keeps its own {fields}, not what {file} gives",
-    "obsolete-kept": "{name} is no longer in {file}, but stays for its own {fields}; remove deletes it",
-    "obsolete-removed": "{name} is no longer in {file}, and is removed",
+    "obsolete-kept": "{name} is no longer a service of {file}, but stays for its own {fields}; "
+    "remove deletes it",
+    "obsolete-removed": "{name} is no longer a service of {file}, and is removed",
     "removed-meanwhile": "{name} was removed meanwhile",
     "tried-again": "it had failed, and was started again",
     "needs-blocked": "it is not started, because it needs {name}",
