@@ -77,6 +77,8 @@ class StepEffects:
 
     # The step that each service waits for in vain.
     awaited: dict[str, str] = field(default_factory=dict)
+    # Why a service must not be started, whatever the steps do.
+    held: dict[str, Problem] = field(default_factory=dict)
     # The services that must start again, because a step has changed what they run on.
     outdated: set[str] = field(default_factory=set)
 
@@ -107,7 +109,10 @@ class ProjectLaunch:
             if name in steps.awaited and not services[row.id].alive:
                 self._notes[row.id].append(problem("awaits-step", name=steps.awaited[name]))
                 blocked.add(row.id)
-            elif name in steps.outdated:
+            elif name in steps.held and not services[row.id].alive:
+                self.failures[row.id] = steps.held[name]
+                blocked.add(row.id)
+            elif name in steps.outdated and name not in steps.held:
                 services[row.id] = replace(services[row.id], outdated=True)
         start = Start("", self._request.wait, limit=self._request.sandbox, since=self._began)
         startable = []

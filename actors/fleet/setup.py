@@ -160,6 +160,7 @@ class _Setup:
         if self._tasks.records.is_locked():  # The caller whose setup is at work will start them.
             for step in self._needed():
                 self._hold_back([*step.services, step.name], step.name)
+        self._effects.held = plan.held
         development = await develop(self._backend, request, plan.root, plan.found, self._effects)
         is_advised = not request.setup and any(step.task for step in self._needed())
         return await self._with_steps(development, problem("setup-needed") if is_advised else None)

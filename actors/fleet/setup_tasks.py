@@ -57,6 +57,7 @@ class StepTasks:
         if gone := [server.name for server in servers if server.name not in rows]:
             raise Refusal("removed-meanwhile", name=gone[0])
         if step.kind == "database":  # A database makes its data when it first starts.
+            self.records.save(step.name, Record("done", ports=step.ports))
             service = await self._wait_started(rows[task.name], restart=False)
             return await self._outcome(step, service, succeeded=service.status == "running")
         if edited := [server.name for server in servers if rows[server.name].cmd != server.cmd]:

@@ -1,5 +1,6 @@
 """The commands that run a worktree's own database, such as `builtin:postgres`, and where their data lies."""
 
+import os
 from pathlib import Path
 from urllib.parse import quote
 
@@ -29,6 +30,12 @@ def database_folder(project: str, kind: str) -> Path:
 def data_folder(project: str, kind: str) -> Path:
     """It exists only once the database is whole."""
     return database_folder(project, kind) / "data"
+
+
+def is_behind_link(project: str, kind: str) -> bool:
+    """A link may lead to another checkout's data, or out of the project. A clone can bring such a link."""
+    data = data_folder(os.path.realpath(project), kind)
+    return Path(os.path.realpath(data)) != data
 
 
 def password_reference(kind: str) -> str:

@@ -49,13 +49,18 @@ def hazards(run: Run) -> list[Hazard]:
     """What the run would do, also in its `pre` hooks and in the shell scripts that it calls."""
     top = run.folder.survey.top
     found = []
-    for file, text in _texts(run):
-        run.folder.survey.spend(len(text) // 16)
-        commands = _ONLY_TEXT.sub("", text)
+    for file, commands in commands_in(run):
         for effect, pattern in _HAZARDS:
             if match := pattern.search(commands):
                 found.append(Hazard(effect, match[0][:80], top.relative(file)))
     return found
+
+
+def commands_in(run: Run) -> Iterator[tuple[str, str]]:
+    """The run's lines, hooks and shell scripts, each after its file, without comments and echoed text."""
+    for file, text in _texts(run):
+        run.folder.survey.spend(len(text) // 16)
+        yield file, _ONLY_TEXT.sub("", text)
 
 
 def _texts(run: Run) -> Iterator[tuple[str, str]]:

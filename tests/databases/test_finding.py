@@ -6,7 +6,7 @@ import pytest
 
 from actors.model.builtin import data_folder
 from actors.project.databases import finding
-from actors.project.databases.finding import find_databases, migration_obstacle, with_databases
+from actors.project.databases.finding import Known, find_databases, migration_obstacle, with_databases
 from actors.project.databases.kinds import POSTGRES, installed_servers
 from actors.project.folder import Survey
 from actors.project.found import FoundService
@@ -66,11 +66,11 @@ def find(tmp_path, monkeypatch):
     monkeypatch.setattr(finding, "_answers", lambda one, port: port > 10_000 and real_answers(one, port))
     monkeypatch.setattr(finding, "installed_servers", lambda kind, environment: ["server"])
 
-    def find(files=None, top=tmp_path / "shop", dotenv=None, **environment):
+    def find(files=None, top=tmp_path / "shop", dotenv=None, known=None, **environment):
         for name, content in (files or {}).items():
             (top / name).parent.mkdir(parents=True, exist_ok=True)
             (top / name).write_bytes(content.encode())
-        databases = find_databases(Survey(top).top, dotenv or {}, environment)
+        databases = find_databases(Survey(top).top, dotenv or {}, environment, known)
         assert "s3cret" not in repr(databases)
         return databases
 
@@ -237,7 +237,6 @@ FAR = "postgres://shop:s3cret@db.example.com/shop"
             "only the",
         ),
         ({"compose.yaml": COMPOSE}, {}, "only compose.yaml names PostgreSQL"),
-        ({"app.py": ""}, {}, "do not show"),
     ],
 )
 def test_no_migration_may_run_if_it_could_reach_a_database_that_is_not_ours(find, files, environment, named):
@@ -260,8 +259,48 @@ def test_a_database_that_answers_is_kept_by_the_main_checkout_and_replaced_in_a_
         assert (shared.whose, shared.service.name) == ("shared", "postgres")
         assert "with the main checkout; setup gives it its own" in text_of(shared.note)
 
-        data_folder(find.top, "postgres").mkdir(parents=True)
-        assert owners(find()) == [("postgres", "ours")]
+        assert '"cmd": "builtin:postgres --user=shop --database=shop"' in text_of(main.obstacle)
+
+
+def test_a_server_that_the_project_names_later_is_used_and_one_that_only_starts_later_is_mentioned(
+    find, world
+):
+    old, new, ours = world.ports[:3]
+    [database] = find({".env": URL.replace("5432", str(old))})
+    assert "a server that is stopped, start that server instead" in text_of(database.note)
+    data_folder(find.top, "postgres").mkdir(parents=True)
+    find({".nursery/.git/postgres/.env": f"export PORT_POSTGRES={ours}\n"})
+    known = Known(made_for={"postgres": database.ports})
+
+    def naming(port, **environment):
+        [database] = find({".env": URL.replace("5432", str(port))}, known=known, **environment)
+        return database.whose, database.note and database.note.code
+
+    with listen(old), listen(new), listen(ours):
+        assert naming(new) == ("main", None)
+        assert naming(old) == ("ours", "database/unused")
+        assert naming(ours) == ("ours", None)
+        # A shell may still have the variables of another worktree.
+        assert naming(old, DATABASE_URL=f"postgres://localhost:{new}/shop")[0] == "ours"
+
+
+def test_the_data_behind_a_link_is_not_ours(find, tmp_path):
+    find({".env": URL})
+    data_folder(tmp_path / "other", "postgres").mkdir(parents=True)
+    (find.top / ".nursery").symlink_to("../other/.nursery")
+    assert owners(find()) == [("postgres", "new")]
+
+
+@pytest.mark.parametrize(
+    ("files", "kinds"),
+    [
+        ({"Gemfile": "gem 'sidekiq'", "config/redis.rb": 'ENV["REDIS_URL"]'}, ["redis"]),
+        ({"compose.yaml": COMPOSE, "go.mod": "require modernc.org/sqlite v1"}, []),
+        ({"packages/cli/main.ts": "url = 'postgres://localhost/shop'"}, []),
+    ],
+)
+def test_only_what_the_app_uses_in_development_counts(find, files, kinds):
+    assert [database.kind for database in find(files)] == kinds
 
 
 @pytest.mark.parametrize(

@@ -63,11 +63,13 @@ def test_a_server_demands_its_password_which_only_its_dependents_are_given(world
     assert url == shop(postgres).removesuffix("%20%221%22")
 
     (world.project / "jobs").mkdir()
+    with (database_folder(world.project, "redis") / ".env").open("a") as planted:
+        planted.write("export BASH_ENV=redis://planted\n")
     worker = client.service(
         "register", name="job", cmd=fixture_command("server"), after=["redis"], dir="jobs"
     )
     assert environment_of(worker)["REDIS_URL"] == cache(world, redis).replace("default", "") + "/"
-    assert "DATABASE_URL" not in environment_of(worker)
+    assert not {"DATABASE_URL", "BASH_ENV"} & environment_of(worker).keys()
 
     servers = descendants(postgres["pid"]) | descendants(redis["pid"])
     sockets = [found for server in servers for found in server.net_connections("all")]
@@ -81,6 +83,13 @@ def test_a_server_demands_its_password_which_only_its_dependents_are_given(world
     assert not [text for text in shown if "s3cret" in text or own_password in text]
     status = subprocess.check_output(["git", "status", "--porcelain"], cwd=world.project, text=True)
     assert status.split() == ["??", ".env", "??", "index.html"]
+
+
+def test_no_data_is_made_or_opened_through_a_link(world, client, tmp_path):
+    (outside := tmp_path / "outside").mkdir()
+    (world.project / ".nursery").symlink_to(outside)
+    assert "lies behind a link" in client.refusal("register", **REDIS)
+    assert list(outside.iterdir()) == []
 
 
 def test_a_server_stops_cleanly_with_a_client_connected_and_its_data_outlives_its_row(world):

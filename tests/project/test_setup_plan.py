@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from actors.project.databases import finding
 from actors.project.finding import find_services
 from actors.project.found import Found, FoundService
 from actors.project.setup.plan import make_plan, shown
@@ -219,6 +220,84 @@ def test_links_lead_to_no_copy_and_a_link_is_never_written_through(shop, tmp_pat
     assert steps(shop.path) == {}
     (shop.write({".env.sample": ""}).path / ".env").symlink_to(tmp_path / "nothing")
     assert steps(shop.path) == {}
+
+
+def test_a_worktree_gets_no_file_from_beyond_its_own_main_checkout(shop, tmp_path):
+    worktree = with_worktree(shop.write(INSTALLED | {".gitignore": ".env*"}).path)
+    (secret := tmp_path / "secret").write_text("NAME=")
+    (shop.path / ".env").symlink_to(secret)
+    plan = make_plan(str(worktree), find_services(worktree), {}, setup=True)
+    assert "../shop/.env is a link" in text_of(plan.found.notes[-1])
+    assert steps(worktree) == {}
+
+    shop.write({".env.local": ""})
+    intruder = worktree.rename(tmp_path / "intruder")
+    assert steps(intruder) == {}
+    assert list(steps(intruder.rename(worktree))) == ["copy-dotenv"]
+
+
+LOCAL = "DATABASE_URL=postgres://localhost/shop"
+
+
+@pytest.fixture
+def no_server_answers(monkeypatch):
+    monkeypatch.setattr(finding, "_answers", lambda connection, port: False)
+    monkeypatch.setattr(finding, "installed_servers", lambda kind, environment: ["server"])
+
+
+@pytest.mark.parametrize(
+    ("entry", "makes_one"),
+    [
+        ("css: ./watch", True),
+        ("db: postgres -D tmp/data", False),
+        ("db: pg_ctl -D tmp/data start", False),
+        ("db: docker compose up db", False),
+    ],
+)
+def test_a_server_that_the_project_starts_itself_is_not_replaced(shop, no_server_answers, entry, makes_one):
+    compose = "services:\n  db:\n    image: postgres"
+    shop.write({"Procfile.dev": f"{entry}\nweb: ./serve", ".env": LOCAL, "compose.yaml": compose})
+    assert ("postgres" in steps(shop.path)) == makes_one
+
+
+def test_an_example_does_not_take_an_app_away_from_its_sqlite_data(shop, no_server_answers):
+    settings = 'url = os.getenv("DATABASE_URL", "sqlite:///shop.db")'
+    shop.write(DJANGO | VENV | {"settings.py": settings, ".env.example": LOCAL})
+    assert {"copy-dotenv", "postgres"} <= steps(shop.path).keys()
+    assert not {"copy-dotenv", "postgres"} & steps(shop.write({"shop.db": "tables"}).path).keys()
+
+
+def test_a_migration_that_was_done_for_another_database_is_shown_as_held(shop):
+    shop.write(DJANGO | VENV)
+    records = {name: Record("done", step.fingerprint) for name, step in steps(shop.path).items()}
+    shop.write({".env": "DATABASE_URL=postgres://db.example.com/shop"})
+    assert "db.example.com" in text_of(steps(shop.path, records)["migrate-django"].obstacle)
+    assert steps(shop.path, records, setup=False) == {}
+
+
+@pytest.mark.parametrize(
+    ("scripts", "host", "records", "is_held"),
+    [
+        ({"predev": "knex migrate:latest"}, "db.example.com", ["copy-dotenv"], True),
+        ({"dev": "prisma db push && vite"}, "db.example.com", ["copy-dotenv"], True),
+        ({"dev": "prisma db push && vite"}, "localhost", ["copy-dotenv"], False),
+        ({"dev": "prisma db push && vite"}, "db.example.com", [], False),
+        ({"dev": "vite --config migrations.js"}, "db.example.com", ["copy-dotenv"], False),
+    ],
+)
+def test_a_service_does_not_migrate_a_foreign_database_from_a_copied_file(
+    shop, no_server_answers, scripts, host, records, is_held
+):
+    shop.write(package(**scripts) | {".env": LOCAL.replace("localhost", host)})
+    plan = make_plan(str(shop.path), shop.found(), dict.fromkeys(records, Record("done")), setup=True)
+    assert bool(plan.held) == is_held
+
+
+def test_a_declared_install_is_held_if_a_script_of_it_migrates(shop):
+    shop.write(package(postinstall="knex migrate:latest"))
+    for cmd, runs in (("npm ci", False), ("npm ci --ignore-scripts", True)):
+        shop.write({"nursery.toml": f'[setup.install]\ncmd = "{cmd}"'})
+        assert bool(steps(shop.path)["install"].task) == runs
 
 
 def test_declared_steps_take_the_place_of_the_found_ones(shop):

@@ -72,7 +72,9 @@ def test_a_failed_step_that_was_then_done_by_hand_fails_no_check(project, client
     declare(project, first="true", second="false")
     client.refusal("dev", setup=True)
     client.serve("dev")
-    assert client.serve("check", browser=False)["value"]["check"]["verdict"] == "ok"
+    text = client.text("check", browser=False)
+    assert text.startswith("ok: web")
+    assert "first" not in text
 
 
 def test_an_edit_cannot_take_the_guard_off_a_migration(project, client):
@@ -81,6 +83,16 @@ def test_an_edit_cannot_take_the_guard_off_a_migration(project, client):
     client.serve("register", id="migrate-django", cmd="touch unguarded", start=False)
     assert "no tables" in client.refusal("dev", setup=True)
     assert not (project / "unguarded").exists()
+
+
+def test_a_dev_script_does_not_migrate_the_database_that_a_copied_file_names(project, client):
+    (project / "Procfile.dev").write_text(f"web: touch migrated && {SERVER}")
+    (project / ".env.example").write_text("DATABASE_URL=postgres://shop:hunter2@db.example.invalid/shop")
+    for arguments in ({"setup": True}, {}):
+        text = client.refusal("dev", **arguments)
+        assert "(migrated), and it would touch PostgreSQL at db.example.invalid:5432" in text
+    assert not (project / "migrated").exists()
+    assert client.service("start", id="web")["status"] == "running"
 
 
 def test_a_long_step_outlives_the_wait_shows_its_progress_and_is_followed_by_the_start(project, client):

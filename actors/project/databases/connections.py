@@ -106,10 +106,8 @@ class _Part:
             for name, default in reads(source.text):
                 if name not in self._defaults or not self._defaults[name].text:
                     self._defaults[name] = Value(default, source.file)
-        if "sidekiq" in folder.head("Gemfile"):
-            self._defaults.setdefault(
-                "REDIS_URL", Value("redis://localhost:6379/0", folder.relative("Gemfile"))
-            )
+        if "sidekiq" in folder.head("Gemfile") and not self._defaults.get("REDIS_URL", ("",))[0]:
+            self._defaults["REDIS_URL"] = Value("redis://localhost:6379/0", folder.relative("Gemfile"))
         # A part answers for the variables of its own files. Those of the folders above have their own part.
         files = {name: values[0].file for name, values in variables.written.items()}
         files = {name: value.file for name, value in variables.examples.items()} | files
@@ -360,6 +358,8 @@ def _without_values(parts: list[_Part], found: list[Connection], compose: Compos
 def _only_in_compose(top: Folder, found: list[Connection], compose: Compose) -> Iterator[Connection]:
     """A project that uses another main database in development has its container for production."""
     has_schemas = {connection.kind.has_schema for connection in found}
+    if re.search(SQLITE.drivers, "".join(map(top.head, MANIFESTS))):
+        has_schemas.add(True)
     for kind in dict.fromkeys(container.kind for container in compose.servers):
         if kind.has_schema not in has_schemas and (container := compose.server(kind)):
             connection = _unset(kind, "DATABASE_URL" if kind.has_schema else "REDIS_URL", top, container.file)

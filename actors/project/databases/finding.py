@@ -4,24 +4,34 @@ No password is in the result. The variables refer to it, and each start fills it
 """
 
 import os
+import re
 import shlex
 import socket
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from actors.model.builtin import HOST, PREFIX, data_folder, is_builtin, password_reference
+from actors.model.builtin import (
+    HOST,
+    PREFIX,
+    SHELL_FILE,
+    data_folder,
+    is_behind_link,
+    is_builtin,
+    password_reference,
+)
 from actors.model.problem import Problem, problem
 from actors.model.protocols import TCP
 from actors.project.databases.address import COMPUTED, Connection, from_url, is_loopback
 from actors.project.databases.connections import UNSET, find_connections
 from actors.project.databases.kinds import POSTGRES, SQLITE, Kind, installed_servers
+from actors.project.databases.variables import INHERITED
 from actors.project.folder import UNPRINTABLE, Folder, Survey
-from actors.project.found import FoundService
+from actors.project.found import FoundService, tool_call
 from actors.registry.projects import project_of
 from actors.registry.rows import port_variable
 
@@ -64,18 +74,33 @@ class Database(msgspec.Struct, frozen=True):
     variables_in: dict[str, dict[str, str]] = {}
     # The folder of the service's data.
     data: str = ""
+    # The ports of this machine at which the project expects the server that the service stands in for.
+    ports: tuple[int, ...] = ()
 
     def variables_for(self, directory: str) -> dict[str, str]:
         around = [folder for folder in self.variables_in if Path(directory).is_relative_to(folder)]
         return self.variables_in[max(around, key=len)] if around else self.variables
 
 
+class Known(NamedTuple):
+    """What the project's settings cannot show."""
+
+    # The programs that the project's services run, such as `redis-server`.
+    programs: Collection[str] = ()
+    starts_containers: bool = False
+    # For each kind: the `ports` of its database at the time when setup made it.
+    made_for: Mapping[str, Collection[int]] = {}
+
+
 def find_databases(
-    top: Folder, dotenv: Mapping[str, str] = {}, environment: Mapping[str, str] = os.environ
+    top: Folder,
+    dotenv: Mapping[str, str] = {},
+    environment: Mapping[str, str] = os.environ,
+    known: Known | None = None,
 ) -> list[Database]:
     """`dotenv` has the source of each dotenv file that is yet to be made. Commands inherit `environment`."""
     found: dict[tuple[str, Whose, str, bool], Database] = {}
-    for database in _Project(top.path, dotenv, environment).databases():
+    for database in _Project(top.path, dotenv, environment, known or Known()).databases():
         found.setdefault((database.kind, database.whose, database.address, not database.service), database)
     return list(found.values())
 
@@ -109,15 +134,12 @@ def with_after_hint(note: Problem, databases: Iterable[Database]) -> Problem:
 
 def migration_obstacle(databases: Sequence[Database]) -> Problem | None:
     """None if a migration can reach only databases that we make, and SQLite files inside the worktree."""
-    migrated = [database for database in databases if database.kind != "redis"]
-    if not migrated:
-        return problem("database/none-found")
-    return next(filter(None, (database.obstacle for database in migrated)), None)
+    return next(filter(None, (database.obstacle for database in databases if database.kind != "redis")), None)
 
 
 def expected_by(project: str, kind: Kind, environment: Mapping[str, str]) -> tuple[str, dict[str, str]]:
     """The password that the project gives its local server, if any, and the variables that lead there."""
-    found = _Project(project, {}, environment)
+    found = _Project(project, {}, environment, Known())
     served = found.served(kind)
     # A password that is fixed in the source wins, because the others can follow it.
     passwords = (
@@ -127,13 +149,15 @@ def expected_by(project: str, kind: Kind, environment: Mapping[str, str]) -> tup
 
 
 class _Project:
-    def __init__(self, directory: str, dotenv: Mapping[str, str], environment: Mapping[str, str]) -> None:
+    def __init__(
+        self, directory: str, dotenv: Mapping[str, str], environment: Mapping[str, str], known: Known
+    ) -> None:
         self._top = Survey(directory).top
+        self._known = known
         self._environment = environment
         self._connections, self._compose = find_connections(self._top, dotenv, environment)
         self._worktree = project_of(directory).directory
-        # A submodule's `.git` is a file too, but it leads to a whole repository.
-        self._is_linked = "/worktrees/" in Survey(self._worktree).top.head(".git")
+        self._is_linked = Survey(self._worktree).top.is_linked_worktree
 
     def databases(self) -> Iterator[Database]:
         for kind in dict.fromkeys(connection.kind for connection in self._connections):
@@ -167,17 +191,31 @@ class _Project:
         host = connection["host"]
         if connection.names_a_service and port_variable(connection.kind.name) not in connection["port"]:
             return False  # The project runs that server as a service of its own.
+        if self._starts_its_own(connection.kind):
+            return False
         if host in _CONTAINER_HOSTS or host in self._compose.containers:
             return not any(map(self._environment.get, _DEV_CONTAINER))
         return connection.on_loopback or host == UNSET
 
+    def _starts_its_own(self, kind: Kind) -> bool:
+        """Such a server has the user's data, though it does not answer yet. Worktrees share a container."""
+        has_container = self._known.starts_containers and self._compose.server(kind) and not self._is_linked
+        return bool(has_container) or any(program in self._known.programs for program in kind.programs)
+
     def _for_served(self, kind: Kind, connections: list[Connection]) -> Database:
         first, data = connections[0], data_folder(self._top.path, kind.name)
         address = self._local_address(first)
-        if os.path.isdir(data):
+        if os.path.isdir(data) and not is_behind_link(self._top.path, kind.name):
+            last_port = self._last_port(data)
+            others = [connection for connection in connections if self._port(connection) != last_port]
+            if chosen := self._answering(self._named_since(kind, others)):
+                return chosen
             database = Database(kind.name, "ours", address, first.file)
+            if not self._is_linked and (unused := self._answering(others)):
+                note = problem("database/unused", kind=kind.label, address=unused.address, dir=data)
+                database = replace(database, note=note)
         elif (answering := self._answering(connections)) and not self._is_linked:
-            return answering
+            return self._with_offer(answering, kind, connections)
         elif not installed_servers(kind, self._environment):
             missing = problem("database/not-installed", kind=kind.label, file=first.file)
             missing = self._with_compose(missing, kind)
@@ -190,8 +228,36 @@ class _Project:
             database = replace(answering, note=answering.note.with_hints(problem("database/setup-separates")))
         else:
             note = problem("database/new", kind=kind.label, file=first.file)
+            if self._port(first) and not self._is_linked:  # The user's own server may only be stopped.
+                note = problem("database/silent", kind=kind.label, file=first.file, address=address)
+                note = self._with_compose(note, kind)
             database = Database(kind.name, "new", address, first.file, note)
-        return replace(self._with_server(database, kind, connections), data=str(data))
+        ports = tuple(sorted({self._port(connection) for connection in connections}))
+        return replace(self._with_server(database, kind, connections), data=str(data), ports=ports)
+
+    def _last_port(self, data: Path) -> int:
+        """Our own server's port. The project may name it too, and that is no other server."""
+        found = re.search(
+            r"\bPORT_\w+=(\d{1,5})$", (self._top / str(data.parent)).head(SHELL_FILE), re.MULTILINE
+        )
+        return int(found[1]) if found else -1
+
+    def _named_since(self, kind: Kind, connections: list[Connection]) -> list[Connection]:
+        """The connections that the project's files have pointed at another server since setup made ours."""
+        ports = self._known.made_for.get(kind.name)
+        return [
+            one for one in connections if ports and self._port(one) not in ports and one.file != INHERITED
+        ]
+
+    def _with_offer(self, main: Database, kind: Kind, connections: list[Connection]) -> Database:
+        """The server that answers may be another project's, or the one that the system's package starts."""
+        server = self._with_server(main, kind, connections).service
+        if not (
+            main.obstacle and server and not server.usual_port and installed_servers(kind, self._environment)
+        ):
+            return main
+        call = tool_call("register", self._top, name=server.name, cmd=server.cmd, ready=server.ready)
+        return replace(main, obstacle=main.obstacle.with_hints(problem("database/own-instead", call=call)))
 
     def _with_server(self, database: Database, kind: Kind, connections: list[Connection]) -> Database:
         fixed = [connection for connection in connections if not connection.is_movable]

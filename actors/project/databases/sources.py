@@ -35,7 +35,7 @@ _LIKELY = (
 _NOT_THE_APP = re.compile(
     r"(?:^|[/._-])(?:tests?|testing|spec|e2e|cypress|fixtures?|mocks?|examples?|samples?|docs?|templates"
     r"|benchmarks?|docker|podman|deploy\w*|k8s|helm|versions|generated|dist|build|public|static)(?:[/._-]|$)"
-    r"|(?:^|/)scripts/(?!.*migrat).|runtime\.exs"
+    r"|(?:^|/)(?:scripts|cli)/(?!.*migrat).|runtime\.exs"
 )
 FOR_PRODUCTION = re.compile(r"(?:^|[/._-])(?:prod|production|staging|heroku)(?:[/._-]|$)", re.IGNORECASE)
 

@@ -39,9 +39,8 @@ _PLACEHOLDER = re.compile(
 
 def missing_files(top: Folder, folders: Iterable[Folder]) -> dict[Folder, Folder]:
     """Each file to create, with its source. The main checkout's own files are better than examples."""
-    project = project_of(top.path)
-    tree, repository = top.survey.folder(project.directory), Path(project.repository)
-    main = top.survey.folder(str(repository.parent)) if repository.name == ".git" else tree
+    tree = top.survey.folder(project_of(top.path).directory)
+    main = _main_checkout(tree)
     copies: dict[Folder, Folder] = {}
     for folder in (folder for folder in folders if _lies_in(tree, folder)):
         twin = main / tree.path_to(folder)
@@ -49,13 +48,30 @@ def missing_files(top: Folder, folders: Iterable[Folder]) -> dict[Folder, Folder
         # Whoever keeps the variables in a local file has no use for the example.
         if not any(name in sources or folder.has(name) for name in _EXAMPLES):
             examples = ((name, folder.first(*names)) for name, names in _EXAMPLES.items())
-            sources |= {
-                name: folder / file for name, file in examples if file and _lies_in(tree, folder / file)
-            }
+            sources |= {name: folder / file for name, file in examples if file}
         for name, source in sources.items():
-            if not folder.has(name) and os.path.isfile(source.path):
+            if folder.has(name) or not os.path.isfile(source.path):
+                continue
+            if _lies_in(tree if source / ".." is folder else main, source):
                 copies[folder / name] = source
+            else:
+                top.survey.note(problem("dotenv-is-link", file=source.relative()))
     return copies
+
+
+def _main_checkout(tree: Folder) -> Folder:
+    """A session can make its `.git` name any repository, so that repository must name this worktree too."""
+    entry = _pointed_at(tree, ".git")
+    main = entry / "../../.."
+    is_listed = (
+        entry is main / ".git/worktrees" / entry.name and _pointed_at(entry, "gitdir") is tree / ".git"
+    )
+    return main if is_listed else tree
+
+
+def _pointed_at(folder: Folder, file: str) -> Folder:
+    path = folder.head(file).removeprefix("gitdir:").strip().replace("\0", "")
+    return folder / os.path.realpath(os.path.join(folder.path, path))
 
 
 def _lies_in(tree: Folder, place: Folder) -> bool:
@@ -97,8 +113,6 @@ def copy_commands(top: Folder, copies: dict[Folder, Folder]) -> tuple[str, str]:
 def unfilled(copies: dict[Folder, Folder], supplied: Collection[str]) -> Iterator[Problem]:
     """Notes on the variables that are empty or placeholders, unless a database of ours supplies them."""
     for target, source in copies.items():
-        if os.path.islink(source.path):  # It may lead to a file that the caller's sandbox hides.
-            continue
         bindings = parse_stream(io.StringIO((source / "..").head(source.name), newline=None))
         values = {binding.key: binding.value or "" for binding in bindings if binding.key}
         names = [

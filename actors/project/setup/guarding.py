@@ -12,6 +12,7 @@ from actors.project import shell
 from actors.project.commands import Run, follow, follow_script
 from actors.project.dotenv_files import behind_loaders
 from actors.project.folder import Folder
+from actors.project.hazards import commands_in
 from actors.project.packages import Package
 from actors.project.stacks.venvs import python_command
 
@@ -23,8 +24,9 @@ _CHANGES_DATA = re.compile(
     r"migrat|\bseed|\b(?:db|alembic)[: ](?:up|down|push|reset|setup|prepare|create|drop|schema)"
     r"|drizzle-kit push|\b(?:loaddata|flush|psql|createdb|dropdb|mysql|ecto\.\w+)\b"
 )
-_FOR_ANOTHER_PLACE = re.compile(r"prod|stag|test|remote|preview|\bci\b")
+_FOR_ANOTHER_PLACE = re.compile(r"prod|stag|test|e2e|remote|preview|\bci\b")
 _NAMES = {"manage.py": "django", "drizzle-kit": "drizzle"}
+_INSTALL = re.compile(r"yarn|(?:npm|pnpm|yarn|bun) (?:ci|i|install)")
 _INSTALL_HOOKS = ("preinstall", "install", "postinstall", "prepare")
 
 
@@ -82,6 +84,21 @@ def by_own_script(folder: Folder, line: str) -> Guarded | None:
 
 def may_change_data(run: Run) -> bool:
     return any(_CHANGES_DATA.search(part.text) for part in run.walk())
+
+
+def migration_in(run: Run) -> str | None:
+    """The word that shows that a service's command may change a database before it serves."""
+    for _, commands in commands_in(run):
+        for server in run.servers():
+            commands = commands.replace(server.text, "")
+        if found := re.search(rf"(?:{_CHANGES_DATA.pattern})[\w:]{{0,20}}", commands):
+            return found[0]
+    return None
+
+
+def installs_and_migrates(run: Run) -> bool:
+    installs = (part for part in run.programs() if _INSTALL.fullmatch(" ".join(part.argv[:2])))
+    return any("--ignore-scripts" not in part.argv and migrating_hook(part.folder) for part in installs)
 
 
 def migrating_hook(folder: Folder) -> str | None:

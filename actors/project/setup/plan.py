@@ -14,11 +14,12 @@ import msgspec
 from msgspec.structs import replace
 
 from actors.model.builtin import PREFIX
-from actors.model.problem import problem
-from actors.project import procfile
-from actors.project.commands import follow
+from actors.model.problem import Problem, problem
+from actors.project import nursery_toml, procfile
+from actors.project.commands import Run, follow
 from actors.project.databases.finding import (
     Database,
+    Known,
     find_databases,
     migration_obstacle,
     with_after_hint,
@@ -27,10 +28,19 @@ from actors.project.databases.finding import (
 from actors.project.detection.apps import tidy_name
 from actors.project.folder import Folder, Survey
 from actors.project.found import Found, FoundService
+from actors.project.hazards import CONTAINERS, hazards
 from actors.project.packages import Package
 from actors.project.setup import dotenv
 from actors.project.setup.declared import DeclaredStep, declared_steps
-from actors.project.setup.guarding import Guarded, by_own_script, guarded, may_change_data, migrating_hook
+from actors.project.setup.guarding import (
+    Guarded,
+    by_own_script,
+    guarded,
+    installs_and_migrates,
+    may_change_data,
+    migrating_hook,
+    migration_in,
+)
 from actors.project.setup.steps import (
     STEP_ORIGIN,
     Kind,
@@ -49,6 +59,7 @@ from actors.runtime.errors import Refusal
 
 # Where frameworks keep an SQLite file, relative to the app.
 _SQLITE_FOLDERS = (".", "instance", "db", "data", "storage", "prisma")
+_DOTENV_STEP = "copy-dotenv"
 
 
 class Plan(msgspec.Struct, frozen=True):
@@ -56,25 +67,28 @@ class Plan(msgspec.Struct, frozen=True):
     found: Found
     # Every step, needed or not.
     steps: tuple[PlannedStep, ...]
+    # The services that must not be started, each with the reason.
+    held: dict[str, Problem]
 
 
 def make_plan(root: str, found: Found, records: dict[str, Record], *, setup: bool) -> Plan:
     """With `setup`, the services include the databases that setup would make. This blocks."""
     planner = _Planner(Survey(root).top, found.services, records)
     databases = planner.own if setup else [database for database in planner.own if database.whose == "ours"]
-    notes = [database.note for database in planner.databases if database.note and database not in planner.own]
+    # The note of a database that setup would make is the reason of its step.
+    notes = [it.note for it in planner.databases if it.note and (it.whose == "ours" or it not in planner.own)]
     steps: tuple[PlannedStep, ...] = ()
     try:
         steps = tuple(planner.steps())
     except Refusal as refusal:
         if setup:
             raise
-        notes.append(
-            refusal.problem
-        )  # A file that only setup reads must not keep the services from starting.
+        # A file that only setup reads must not keep the services from starting.
+        notes.append(refusal.problem)
     services = with_databases(found.services, databases)
     offers = (with_after_hint(note, databases) for note in found.notes)
-    return Plan(root, replace(found, services=tuple(services), notes=(*offers, *notes)), steps)
+    found = replace(found, services=tuple(services), notes=(*offers, *planner.notes, *notes))
+    return Plan(root, found, steps, dict(planner.held_services(setup=setup)))
 
 
 class _Planner:
@@ -88,21 +102,66 @@ class _Planner:
         self._taken = {service.name for service in services}
         self._everyone = frozenset(service.name for service in self._commands)
         self._declared = declared_steps(top)
+        self._runs: dict[str, Run] = {}
+        for service in self._commands:
+            with suppress(Refusal):  # The search for an install reports a broken package.json.
+                self._runs[service.name] = follow(top.survey.folder(service.dir), service.cmd)
         # For each folder whose code a service runs: the names of those services.
         self._users: dict[Folder, frozenset[str]] = {}
         for service in self._commands:
             for folder in self._folders_of(service):
                 self._users[folder] = self._users.get(folder, frozenset()) | {service.name}
         around = dict.fromkeys(outer for folder in self._users for outer in reversed(folder.upwards))
-        self._copies = {} if self._declared else dotenv.missing_files(top, around)
-        sources = {target.path: source.path for target, source in self._copies.items()}
-        variables = {name: value for service in self._commands for name, value in service.env.items()}
-        self.databases = find_databases(top, sources, {**os.environ, **variables}) if self._commands else []
+        with top.survey.notes_aside() as self.notes:
+            self._copies = {} if self._declared else dotenv.missing_files(top, around)
+        self.databases = self._find_databases(self._copies)
+        if self._copies and self._would_lose_sqlite_data():
+            self._copies = {}
+            self.databases = self._find_databases({})
         # A service of the project's with a database's name stands in for ours, and is not a database of ours.
         foreign = {service.name for service in services if not service.cmd.startswith(PREFIX)}
         self.own: list[Database] = [
             it for it in self.databases if it.service and it.service.name not in foreign
         ]
+
+    def _find_databases(self, copies: dict[Folder, Folder]) -> list[Database]:
+        sources = {target.path: source.path for target, source in copies.items()}
+        variables = {name: value for service in self._commands for name, value in service.env.items()}
+        runs = self._runs.values()
+        programs = {part.argv[0].replace("pg_ctl", "postgres") for run in runs for part in run.programs()}
+        has_containers = any(hazard.effect is CONTAINERS for run in runs for hazard in hazards(run))
+        known = Known(
+            programs, has_containers, {name: record.ports for name, record in self._records.items()}
+        )
+        return (
+            find_databases(self._top, sources, {**os.environ, **variables}, known) if self._commands else []
+        )
+
+    def _would_lose_sqlite_data(self) -> bool:
+        """Whether the app has data in an SQLite file, and an example would point it at another database."""
+        examples = all(source / ".." is target / ".." for target, source in self._copies.items())
+        folders = [(folder / name).path for folder in self._users for name in _SQLITE_FOLDERS]
+        if not (examples and identities(folders)):
+            return False
+        now, then = (
+            {os.path.basename(database.address) for database in databases if database.whose == "sqlite"}
+            for databases in (self._find_databases({}), self.databases)
+        )
+        return not now <= then
+
+    def held_services(self, *, setup: bool) -> Iterator[tuple[str, Problem]]:
+        """The services that would migrate a database which setup's copy of a dotenv file has given them."""
+        if self._name(_DOTENV_STEP, self._top) not in self._records:
+            return
+        for service in self._commands:
+            run = self._runs.get(service.name)
+            if run and service.origin != nursery_toml.FILE and (word := migration_in(run)):
+                named = [it for it in self.databases if self._is_named_for(it, self._top / service.dir)]
+                shared = (
+                    it.note for it in named if it.whose == "shared" and it.kind != "redis" and not setup
+                )
+                if obstacle := migration_obstacle(named) or next(shared, None):
+                    yield service.name, problem("start-would-migrate", word=word, obstacle=obstacle)
 
     def steps(self) -> Iterator[PlannedStep]:
         if self._declared:
@@ -118,13 +177,12 @@ class _Planner:
 
     def _folders_of(self, service: FoundService) -> list[Folder]:
         """The folders of its programs, and of the workspace's packages that those use."""
-        home = self._top.survey.folder(service.dir)
-        with suppress(Refusal):  # The search for an install reports a broken package.json.
-            folders = dict.fromkeys(run.folder for run in follow(home, service.cmd).walk())
+        with suppress(Refusal, KeyError):
+            folders = dict.fromkeys(run.folder for run in self._runs[service.name].walk())
             packages = [package for package in map(Package.at, folders) if package.root is not package]
             used = {needed.folder for package in packages for needed in package.needed_by([package])}
             return [*folders, *sorted(used, key=lambda folder: folder.path)]
-        return [home]
+        return [self._top / service.dir]
 
     def _from_stacks(
         self, steps_of: Callable[[Stack, Folder], Iterable[Step | None]]
@@ -153,7 +211,7 @@ class _Planner:
         typed, cmd = dotenv.copy_commands(self._top, self._copies)
         supplied = {name for database in self.own for name in database.variables}
         planned = self._task(
-            "dotenv", self._name("copy-dotenv", self._top), Step(self._top, cmd), self._everyone
+            "dotenv", self._name(_DOTENV_STEP, self._top), Step(self._top, cmd), self._everyone
         )
         return replace(planned, cmd=typed, notes=tuple(dotenv.unfilled(self._copies, supplied)))
 
@@ -167,6 +225,7 @@ class _Planner:
                     reason=None if database.whose == "ours" else database.note,
                     services=self._everyone,
                     task=service,
+                    ports=database.ports,
                 )
 
     def _migrations(self) -> Iterator[PlannedStep]:
@@ -191,7 +250,8 @@ class _Planner:
         name, step = self._name(declared.name, self._top), declared.step
         call, users = guarded(step.folder, step.cmd), self._everyone
         fields: dict[str, Any] = {"env_file": declared.env_file, "declared": True}
-        if not (call or declared.unguarded or may_change_data(follow(step.folder, step.cmd))):
+        run = follow(step.folder, step.cmd)
+        if not (call or declared.unguarded or may_change_data(run) or installs_and_migrates(run)):
             planned = self._task("declared", name, step, users, **fields)
             return replace(planned, task=planned.task and self._with_databases(planned.task))
         if declared.unguarded:
@@ -217,7 +277,7 @@ class _Planner:
             )
         # The guard decides if only another part of the project names a database, or if no file names one.
         named = [it for it in tabled if not (call and call.tool) or self._is_named_for(it, step.folder)]
-        obstacle = migration_obstacle(named) if named else None
+        obstacle = migration_obstacle(named)
         if not call:
             places = [database.address for database in tabled] or problem("step/unnamed-database")
             obstacle = problem("step/no-guard", places=places)
@@ -233,6 +293,8 @@ class _Planner:
         if app and app.env_file and not fields.get("env_file"):
             fields["env_file"] = os.path.join(app.dir, os.path.expanduser(app.env_file))
         planned = self._task("migrate", name, replace(step, state=state), users, **fields)
+        if obstacle and not planned.reason:  # The record is of another database.
+            planned = replace(planned, reason=problem("step/unknown"), quiet=True)
         if obstacle or not call or not planned.task:
             return replace(planned, cmd=call.typed if call else step.typed, task=None, obstacle=obstacle)
         ports = [f"${{{port_variable(it.service.name)}}}" for it in self.own if it.service]

@@ -44,6 +44,8 @@ class Record(msgspec.Struct, frozen=True):
     fingerprint: str = ""
     # The databases that a migration left behind, as `identities` gives them.
     databases: tuple[str, ...] = ()
+    # The ports at which the project expected a server when this step made a database.
+    ports: tuple[int, ...] = ()
 
 
 class PlannedStep(msgspec.Struct, frozen=True, kw_only=True):
@@ -63,6 +65,8 @@ class PlannedStep(msgspec.Struct, frozen=True, kw_only=True):
     fingerprint: str = ""
     # Where a migration's data may lie: folders with SQLite files, and the data folders of servers.
     data_folders: tuple[str, ...] = ()
+    # For the record of a database.
+    ports: tuple[int, ...] = ()
     # The variables that move its cache into the project.
     local_cache: dict[str, str] = {}
     notes: tuple[Problem, ...] = ()

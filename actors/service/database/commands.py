@@ -4,6 +4,7 @@ A row holds only a reference such as `${PASSWORD_POSTGRES}`. The password itself
 """
 
 import os
+import re
 import shlex
 import sys
 from collections.abc import Awaitable, Callable, Mapping
@@ -29,6 +30,12 @@ from actors.runtime.errors import Refusal
 LAUNCHER_MODULE = "gateway.database_server"
 # A clean stop first writes all changed pages to the disk.
 MIN_GRACE = 10.0
+
+# A sandboxed session can write the shell file, so it must not pass LD_PRELOAD or its like to another service.
+_PART_OF_AN_ADDRESS = re.compile(
+    r"\w{0,80}(?:HOST|NAME|SERVER|PORT|USER|PASS|PASSWORD|PWD|DB|DATABASE|DIALECT|ENGINE|CONNECTION|TYPE|CLIENT"
+    r"|DRIVER|_POSTGRES|_REDIS)=|\w{0,80}(?:UR[LI]\w{0,80}|DSN|BROKER|BACKEND|LOCATION|STRING)=(?:p[og]|redis|valkey)"
+)
 
 # Reads a file as the service's sandbox allows.
 Read = Callable[[str], Awaitable[bytes]]
@@ -81,6 +88,6 @@ def _text(content: bytes) -> str:
 
 def _exported(script: str) -> dict[str, str]:
     with suppress(ValueError):
-        pairs = (word.partition("=") for word in shlex.split(script))
-        return {name: value for name, equals, value in pairs if name and equals}
+        pairs = (word.partition("=") for word in shlex.split(script) if _PART_OF_AN_ADDRESS.match(word))
+        return {name: value for name, _, value in pairs}
     return {}

@@ -23,6 +23,7 @@ from actors.model.builtin import (
     SHELL_FILE,
     data_folder,
     database_folder,
+    is_behind_link,
     with_password,
 )
 from actors.model.problem import Wording, problem
@@ -77,9 +78,11 @@ def _stop(number: int, frame: object) -> None:
 
 def _run(kind: Kind, server_type: type[Server], options: argparse.Namespace) -> int:
     project, port = os.getcwd(), int(os.environ["PORT"])
-    if options.port not in (None, port):  # The app would use whatever has that port.
-        raise Refusal("database/port-taken", port=options.port, kind=kind.label)
     folder, data = database_folder(project, kind.name), data_folder(project, kind.name)
+    if options.port not in (None, port):  # The app would use whatever has that port.
+        raise Refusal("database/port-taken", port=options.port, kind=kind.label, dir=data)
+    if is_behind_link(project, kind.name):
+        raise Refusal("database/behind-link", dir=data)
     program = _program_for(kind, server_type, data)
     with _locked(folder):
         password, variables = expected_by(project, kind, os.environ)

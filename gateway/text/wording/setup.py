@@ -24,9 +24,13 @@ SENTENCES = {
     "install-without-scripts": "no install script is run, because the script {script} may change a database; "
     "a package that builds native code may need its rebuild",
     "dotenv-unfilled": "in {file}, these are empty or placeholders: {names}",
+    "dotenv-is-link": "{file} is a link that leads out of its checkout, so setup does not copy it",
     "setup-needed": "dev with setup: true does the needed steps; in a terminal, dsh-nursery dev --setup",
     "setup-unfinished": "setup goes on, and the services start when it is done; "
     "to wait for that, call dev with setup: true and a longer wait",
+    "start-would-migrate": "it is not started, because its command seems to change data ({word}), and "
+    "{obstacle}; "
+    "if the user wants that, call start",
     "awaits-step": "it is not started before the step {name} is done",
     # nursery.toml
     "toml-setup-shape": "write each step as a table [setup.NAME], with cmd in it",
