@@ -2,10 +2,13 @@
 (() => {
   const OVERLAYS = "vite-error-overlay, nextjs-portal, #webpack-dev-server-client-overlay";
   // The buttons and bars that development tools add to a page. In quirks mode, `#djDebug` would not match.
+  // Apps use the classes of Symfony's bar and of MiniProfiler too, so those two need more than a class.
   const DEV_TOOLS = [
-    ".tsqd-parent-container, #tanstack_devtools, [class~=TanStackRouterDevtools], [class~=ReactQueryDevtools]",
+    ".tsqd-parent-container, [data-testid=tanstack_devtools], #tanstack_devtools",
+    "[class~=TanStackRouterDevtools], [class~=ReactQueryDevtools]",
     "astro-dev-toolbar, #nuxt-devtools-container, #__vue-devtools-container__, #svelte-inspector-host",
-    "[id^=djDebug], [id=flDebug], .phpdebugbar, .sf-toolbar, .profiler-results",
+    "[id^=djDebug], [id=flDebug], .phpdebugbar, .sf-toolbar[id^=sfwdt]",
+    "body > .profiler-results[class*=' profiler-']",
   ].join();
   const PICTURES =
     "img, svg, canvas, video, audio, iframe, embed, object, input, textarea, select, button, hr";
