@@ -44,6 +44,8 @@ _WRITES = re.compile(
     r"""(?:write|append)(?:File|TextFile|Json)|Bun\.write|\bjson\.dump\(|write_(?:text|bytes)|\bto_csv"""
     r"""|\bopen\([^\n]{0,200}["'][wax][bt+]?["']"""
 )
+# A formatter breaks a long statement after these.
+_LINE_BREAK = re.compile(r"(?<=[(,=])\n\s+")
 _ALIAS = re.compile(r"^(?:[@~#$]/|[~#$]|@(?=\w))")
 
 
@@ -57,8 +59,9 @@ class Source(NamedTuple):
     imports: tuple[Import, ...] = ()
     has_loader: bool = False
     reads_dotenv: bool = False
-    # The files that it names and may read only once.
+    # The files that it names and may read only once, and those of them that it reads as it is loaded.
     opened: frozenset[str] = frozenset()
+    read_on_load: frozenset[str] = frozenset()
     # The names of the JSON files that it seems to write. They are its data, even if it imports them.
     written: frozenset[str] = frozenset()
 
@@ -106,6 +109,13 @@ class Imports:
     def opened(self) -> list[Edit]:
         """The other files that the code so far reads, and may read only once."""
         return self._without_data(self._opened)
+
+    def newer_than_reader(self, modules: Iterable[Edit]) -> Iterator[Edit]:
+        """The files that one of these modules reads as it is loaded, and that are newer than that module."""
+        for module in modules:
+            for name in source_of(module).read_on_load - {"package.json"}:
+                found = self._without_data(self._files_named(name, os.path.dirname(module.path)))
+                yield from (edit for edit in found if edit.time > module.time)
 
     def _without_data(self, paths: Iterable[str]) -> list[Edit]:
         code = (path for path in paths if os.path.basename(path) not in self._written)
@@ -265,20 +275,22 @@ def source_of(edit: Edit) -> Source:
     return Source(imports, has_loader, reads_dotenv, *_named_files(_SCRIPT_IMPORT.sub("", text)))
 
 
-def _named_files(text: str) -> tuple[frozenset[str], frozenset[str]]:
-    """The files that a source reads once, and the JSON files that it writes.
+def _named_files(text: str) -> tuple[frozenset[str], frozenset[str], frozenset[str]]:
+    """The fields `opened`, `read_on_load` and `written` of a source.
 
     Settings are usually read once. Any other file is, if it is read outside every function.
     """
-    names = set(_FILE_NAME.findall(text))
-    data = {name for name in names if name.endswith(".json")}
-    opened = {name for name in names if name.endswith(SETTINGS)} - data
-    if _WRITES.search(text):
-        return frozenset(opened), frozenset(map(os.path.basename, data))
-    reads = [line for line in text.split("\n") if _READS.search(line)]
-    at_start = (line for line in reads if not re.match(r"\s|.*=>", line))
-    opened.update(data if reads else (), *map(_FILE_NAME.findall, at_start))
-    return frozenset(opened), frozenset()
+    lines = _LINE_BREAK.sub("", text).split("\n")
+    reads, writes = list(filter(_READS.search, lines)), list(filter(_WRITES.search, lines))
+    settings = {name for name in _names_in([text]) if name.endswith(SETTINGS)}
+    data = {name for name in settings if name.endswith(".json")}
+    on_load = _names_in(line for line in reads if not re.match(r"\s|.*=>", line)) - _names_in(writes)
+    opened = on_load | (settings if reads and not writes else settings - data)
+    return opened, on_load, frozenset(map(os.path.basename, data if writes else ()))
+
+
+def _names_in(lines: Iterable[str]) -> frozenset[str]:
+    return frozenset(name for line in lines for name in _FILE_NAME.findall(line))
 
 
 def _python_imports(text: str) -> Iterator[Import]:

@@ -56,6 +56,7 @@ _NOT_IN_USE = re.compile("example|sample|test|production")
 _WORD = re.compile(r"[^\s\"'=;&]+")
 _MANIFESTS = ("package.json", "pyproject.toml", "requirements.txt", "manage.py")
 _THE_SERVER = re.compile(r"server|backend|api/|(?:src/)?(?:server|index)\.[cm]?[jt]s$")
+_APP_MODULE = re.compile(r"(?:src|app|pages|lib)/")
 _FOR_THE_BROWSER = re.compile(r"(?:^|/)(?:public|static|assets|client|www|frontend|docs|uploads|htmlcov)/")
 _TOOL_FILE = re.compile(
     r"^scripts/|(?:^|/)(?:\w+lint|prettier|jest|vitest|playwright|cypress|karma|ava|mocha)"
@@ -102,11 +103,8 @@ def changes_of(service: Service, server: Server, log: Sequence[str], files: File
     text, framework = " ".join(texts), next(filter(None, frameworks), None)
     reload = framework.reload if framework else _reload_of(server, text, folder, files.root)
     if reload.way == "in place":
-        read_once = (name for pattern in reload.read_once for name in glob(pattern, root_dir=files.directory))
-        used = (name for name in read_once if not _NOT_IN_USE.search(name))
-        settings_file = _newer_env_file(service, server, folder, text) or next(
-            filter(service.predates, used), ""
-        )
+        read_once = filter(service.predates, _read_once(reload, files) if framework else ())
+        settings_file = _newer_env_file(service, server, folder, text) or next(read_once, "")
         noticed = max(files.times.values(), default=0.0)
         noticed = max(noticed, *(_time_of(folder.path, name) for name in _DOTENV_FILES))
         return Changes(
@@ -157,6 +155,19 @@ def changes_of(service: Service, server: Server, log: Sequence[str], files: File
         unused=max(unused if server.role == "only" else (), default=NO_EDIT),
         settings_file=_newer_env_file(service, server, folder, text, code),
     )
+
+
+def _read_once(reload: Reload, files: Files) -> list[str]:
+    """The files that a server does not watch, although it reloads in place."""
+
+    def read_by_modules() -> list[str]:
+        scripts = own_files(files, SCRIPT) if ".js" in reload.files else []
+        modules = (edit for edit in scripts if _APP_MODULE.match(files.name_of(edit.path)))
+        return [files.name_of(edit.path) for edit in Imports(files).newer_than_reader(modules)]
+
+    named = (name for pattern in reload.read_once for name in glob(pattern, root_dir=files.directory))
+    used = [name for name in named if not _NOT_IN_USE.search(name)]
+    return used + files.cached(("read once", reload.files), read_by_modules)
 
 
 def _reload_of(server: Server, text: str, folder: Folder, root: str) -> Reload:
