@@ -37,7 +37,9 @@ class Health:
         """Fills in what counts for one service, and stores the errors that stand."""
         service, settled, counts = part.service, part.settled, part.required or self._was_used(part)
         if settled.unverified:  # Whatever it has logged may be about older code.
-            if counts or self._may_be_behind_a_page(part):
+            if not (counts or service.url):  # Nothing shows whether a worker has had a job.
+                part.notes.append(settled.unverified)
+            elif counts or self._may_be_behind_a_page(part):
                 part.unverified.append(settled.unverified)
             return
         if counts:

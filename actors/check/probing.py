@@ -297,7 +297,7 @@ class _Visit:
         seen = await self._ask(Do(number, step, timeout, self._profile.cookies.all(), self._deadline))
         if seen.failure:
             filled = [value for done in self._request.steps[:number] for value in (done.fill or {}).values()]
-            self._observed.was_filled_in = step.see in filled
+            self._observed.was_filled_in = any(f" {step.see} " in f" {value} " for value in filled)
             self._observed.failed_step, self._observed.is_not_served = (
                 (number, seen.failure),
                 seen.is_not_served,

@@ -47,10 +47,10 @@ async def check(
         raise Refusal("check-not-here")
     deadline = time.time() + max(request.wait, MIN_SETTLE_TIMEOUT)
     scope = await scope_of(request, snapshot, ask)
-    servers = [service for service in scope.others if service.kind == "spawned" and service.speaks_http]
+    others = [service for service in scope.others if _may_take_part(service, request)]
     parts = [
-        Part(Monitor(await ask(Logs(service.id, lines=MAX_ASKED)), ask), service not in servers)
-        for service in (*scope.targets, *scope.needed, *servers)
+        Part(Monitor(await ask(Logs(service.id, lines=MAX_ASKED)), ask), service not in others)
+        for service in (*scope.targets, *scope.needed, *others)
     ]
     run = Run(request, scope, parts, browser, deadline)
     async with background() as tasks:
@@ -67,6 +67,12 @@ async def check(
         record_verdict(settings, part.service, own)
     services = tuple(_public(run, part.service) for part in targets)
     return Listing(services, snapshot.problem, check=verdict)
+
+
+def _may_take_part(service: Service, request: Check) -> bool:
+    """A page may call any server of the project, and a step may send a job to any worker."""
+    is_worker = not service.url and service.status == "running"
+    return service.kind == "spawned" and (service.speaks_http or (is_worker and bool(request.steps)))
 
 
 def _verdict_on(

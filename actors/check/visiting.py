@@ -22,10 +22,12 @@ from actors.model.protocols import SCHEMES
 from actors.model.verdict import Fault
 from actors.service.queries import takes_queries
 
-# A server logs a request's traceback after it has answered. After a failed request the wait is longer.
-LOG_TIMEOUT, LOG_TIMEOUT_AFTER_FAILURE = 0.5, 2.0
+# A server logs a request's traceback after it has answered. After a failure or a write the wait is longer.
+LOG_TIMEOUT, LONG_LOG_TIMEOUT = 0.5, 2.0
 # An idle server may still throw from a timer. Its log is read until this long after its last answer.
 LATE_ERROR = 0.075
+# The same after a step's write, which may have started a background task that waits for something.
+LATE_ERROR_AFTER_WRITE = 0.5
 # A probe without steps that fails while the service reloads is repeated.
 MAX_PROBES = 3
 # A database answers within milliseconds, unless the machine is very busy.
@@ -145,14 +147,21 @@ class Run:
         )
         if self._speaks_no_http(part, found):
             found = Findings(found.browser)
-        timeout = LOG_TIMEOUT_AFTER_FAILURE if found.has_failed else LOG_TIMEOUT
-        async with trio.open_nursery() as waits:
-            for other in self.parts:
-                if other.service.kind == "spawned":
-                    waits.start_soon(other.monitor.wait_idle, timeout, found.last_call + LATE_ERROR)
+        await self._wait_for_logs(found)
         path = self.hidden(part.route)
         self.visits.append(Visit(part.service.id, path, began, time.time(), self._without_values(found)))
         return self.visits[-1]
+
+    async def _wait_for_logs(self, found: Findings) -> None:
+        timeout, late = LOG_TIMEOUT, LATE_ERROR
+        if found.has_failed:
+            timeout = LONG_LOG_TIMEOUT
+        elif any(seen.step and seen.method != "GET" for seen in found.requests):
+            timeout, late = LONG_LOG_TIMEOUT, LATE_ERROR_AFTER_WRITE
+        async with trio.open_nursery() as waits:
+            for part in self.parts:
+                if part.service.kind == "spawned":
+                    waits.start_soon(part.monitor.wait_idle, timeout, found.last_call + late)
 
     def _speaks_no_http(self, part: Part, found: Findings) -> bool:
         """An unknown server answers, but not in HTTP, and nothing says that it should."""

@@ -12,7 +12,7 @@ import pytest
 
 from actors.check.edits import Files
 from actors.check.monitor import Monitor
-from actors.check.processes import Server, Tree, scan
+from actors.check.processes import Server, Tree, activity_of, scan
 from actors.check.reloading import changes_of
 from actors.fleet.views import Service
 from tests.project.conftest import Shop
@@ -205,6 +205,9 @@ def test_a_file_that_nothing_imports_counts_only_if_the_server_can_load_it_unnam
         ("python main.py", "if DEBUG: import tools", "tools.py", True),
         ("python main.py", "from shop import cart, \\\r\n    prices", "shop/prices.py", True),
         ("node main.js", "const page = fs.readFileSync(`${__dirname}/page.html`)", "page.html", True),
+        ("node main.js", "const motd = trim(\n  fs.readFileSync('motd.txt'),\n)", "motd.txt", True),
+        ("node main.js", "const motd = readFileSync('motd.txt')\nappendFile(log, motd)", "motd.txt", True),
+        ("node main.js", "const n = readFileSync('n.txt')\nwriteFile('n.txt', n + 1)", "n.txt", False),
         ("node main.js", "load(`config/${mode}.json`)", "config/development.json", True),
         ("node main.js", "import db from 'store/db'", "app/store/db.js", True),
         ("node -r esbuild-register main.js", "", "main.js", True),
@@ -251,6 +254,21 @@ def test_a_server_that_reloads_in_place_may_read_its_settings_only_once(project)
     assert project.write({"api/config/initializers/cors.rb": ""}).changes().settings_file.endswith("cors.rb")
 
 
+@pytest.mark.parametrize(
+    ("module", "source", "stale"),
+    [
+        ("lib/prices.ts", "export const prices = parse(readFileSync('data/prices.csv'))", "data/prices.csv"),
+        ("lib/prices.ts", "export function load() {\n  return readFileSync('data/prices.csv')\n}", ""),
+        ("prisma/seed.ts", "const prices = parse(readFileSync('data/prices.csv'))", ""),
+    ],
+)
+def test_a_file_that_a_module_reads_as_it_loads_is_not_reloaded_in_place(project, module, source, stale):
+    project.write({f"api/{module}": source, "api/data/prices.csv": ""}).start("next dev")
+    assert not project.changes().settings_file
+    assert project.write({"api/data/prices.csv": "1"}).changes().settings_file == stale
+    assert not project.write({f"api/{module}": source + "\n"}).changes().settings_file
+
+
 @pytest.mark.parametrize(("written", "stale"), [("A=1", ""), ("A=2", ".env")])
 def test_an_env_file_counts_at_once_unless_the_command_wrote_what_the_server_has(project, written, stale):
     project.start("./start .env", env_file=".env").write({"api/.env": written})
@@ -289,6 +307,19 @@ def test_a_child_that_a_server_has_forked_is_not_a_new_server(has_port):
         port = int(server.stdout.readline())
         tree = scan(server.pid, port if has_port else None)
     assert (tree.servers[0].pid, len(tree.pids)) == (server.pid, 2)
+
+
+def test_a_kept_tree_shows_that_a_process_has_joined_or_left_it():
+    script = "read _; sh -c 'echo; read _'; echo; read _"
+    with subprocess.Popen(
+        script, shell=True, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
+    ) as shell:
+        for _ in ("joins", "leaves"):
+            tree = scan(shell.pid, None)
+            assert not activity_of(tree).has_changed
+            shell.stdin.write(b"\n")
+            shell.stdout.readline()
+            assert activity_of(tree).has_changed
 
 
 def test_a_reloader_whose_server_has_crashed_is_told_from_its_shell(monkeypatch):

@@ -126,6 +126,9 @@ PAGES = {
     "a TypeError beside a CDN": (CDN + script("const cart = {}; cart.add()"), "failed", "cart.add"),
     "its own missing function beside a CDN": (CDN + script("send_like()"), "failed", "send_like"),
     "only a dev tool's bar": ("<div id=djDebug><button>Hide</button></div>", "failed", "blank"),
+    "only TanStack's button": ("<div data-testid=tanstack_devtools><button>Open</button>", "failed", "blank"),
+    "its own toolbar": ("<p class=sf-toolbar>Print</p>", "ok", "Print"),
+    "its own profiler": ("<p class=profiler-results>Score</p>", "ok", "Score"),
     "a traceback soon after its request": (script("fetch('/later')"), "failed", "KeyError: 'later'"),
     "nothing, after a POST": ("<script>fetch('/status/200', {method: 'POST'})</script>", "failed", "blank"),
     "half a surrogate pair": (script("throw Error('a\\ud800b')"), "failed", "Error: a"),
@@ -145,6 +148,11 @@ def test_the_verdict_on_a_page_with(shop, name):
     verdict, text = shop.check(shop.put(html))
     assert (verdict["verdict"], verdict["browser"]) == (expected, "used"), text
     assert named in json.dumps(verdict, ensure_ascii=False) and "hush" not in str(verdict), text
+
+
+def test_a_task_that_fails_a_while_after_a_steps_write_fails_that_check(shop):
+    verdict, text = shop.check(shop.put("<h1>Shop</h1>"), {"request": "POST /later?0.25"}, browser=False)
+    assert verdict["verdict"] == "failed" and "KeyError: 'later'" in text, text
 
 
 def test_steps_log_in_and_the_cookies_last_until_fresh(shop):
@@ -288,7 +296,7 @@ def test_of_several_targets_the_one_in_the_row_that_was_seen_is_meant(shop):
 @pytest.mark.parametrize(("shown", "expected"), [("Oolong", "failed"), ("Hidden", "unverified")])
 def test_a_missing_library_does_not_explain_a_value_that_the_server_has_lost(shop, shown, expected):
     form = "<form method=post><input name=title><button>Add</button></form><p hidden>Hidden</p>"
-    steps = {"fill": {"title": "Oolong"}}, {"click": "Add"}, {"see": shown}
+    steps = {"fill": {"title": "Oolong tea"}}, {"click": "Add"}, {"see": shown}
     verdict, text = shop.check(shop.put(CDN + form + script("new Chart()")), *steps, wait=SHORT)
     assert (verdict["verdict"], "do not have it either" in text) == (expected, shown == "Oolong"), text
 

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -25,6 +26,21 @@ server.settimeout(60)
 while True:
     with server.accept()[0] as connection:
         connection.recv(9999)
+"""
+# The server passes each POST to the worker as a job, through the pipe `jobs`.
+ENQUEUING = """import http.server, os, pathlib, signal
+class Handler(http.server.SimpleHTTPRequestHandler):
+    def do_POST(self):
+        pathlib.Path("jobs").write_text(self.path)
+        self.send_response(204)
+        self.end_headers()
+signal.alarm(60)
+http.server.HTTPServer(("127.0.0.1", int(os.environ["PORT"])), Handler).serve_forever()
+"""
+WORKER = """import pathlib, signal
+signal.alarm(60)
+while True:
+    {"/mail": print}[pathlib.Path("jobs").read_text()]("sent", flush=True)
 """
 LOG_IN = [{"fill": {"Email": "ann@shop.test", "Password": "hunter2 & co"}}, {"click": "Log in"}]
 SAVE = [{"fill": {"Title": "Oolong"}}, {"click": "Save"}, {"see": "Saved"}]
@@ -118,6 +134,20 @@ def test_an_error_that_no_check_has_caused_ends_with_its_request_or_a_restart(cl
     cause()
     client.serve("restart", id="api")
     assert check(client, id="api")[0]["ok"]
+
+
+def test_a_job_that_fails_in_a_worker_fails_the_step_that_has_sent_it(world, client):
+    os.mkfifo(world.project / "jobs")
+    (world.project / "web.py").write_text(ENQUEUING)
+    (worker := world.project / "worker.py").write_text(WORKER)
+    client.serve("register", name="web", cmd=f"exec {sys.executable} -S web.py")
+    client.serve("register", name="jobs", cmd=f"exec {sys.executable} -S worker.py", ready="start")
+    worker.write_text(WORKER + "\n")
+    verdict, text = check(client, steps=[{"request": "POST /mail"}], browser=False)
+    assert verdict["ok"] and "note: jobs: worker.py is newer than the service" in text, text
+    client.serve("restart", id="jobs")
+    verdict, text = check(client, steps=[{"request": "POST /fax"}], browser=False)
+    assert not verdict["ok"] and "log: jobs: KeyError: '/fax'" in text, text
 
 
 def test_one_call_logs_in_submits_a_form_and_finds_the_servers_error(world, client, broken):

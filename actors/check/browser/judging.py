@@ -43,7 +43,7 @@ class Observed:
     failed_step: tuple[int, Problem] | None = None
     # Whether the text that this step has not found is in nothing that the server has sent.
     is_not_served: bool = False
-    # Whether that text is a value which an earlier step has filled in.
+    # Whether that text is part of a value which an earlier step has filled in.
     was_filled_in: bool = False
     # The number of the last `see` or `gone` that has held. The caller expects the page as it was then.
     confirmed_at: int = 0
