@@ -14,7 +14,7 @@ from typing import Literal, NamedTuple
 
 import psutil
 
-from actors.process.identity import lineage, started, unless_hidden
+from actors.process.identity import started, unless_hidden
 from actors.process.inspection import listening
 from actors.project.shell import plain_name, program_of
 from actors.service.logs.traces import RELOADER
@@ -136,9 +136,9 @@ class _Members:
         holders = [member for member in branch if (port in ports[member] if port else ports[member])]
         if (process := self._serving(branch, holders)) is None:
             return
-        line = [member for member in lineage(process) if member in branch]
+        line = [member for member in self._line_of(process) if member in branch]
         # A reloader may have several workers on its port.
-        taken = {member for holder in (process, *holders) for member in lineage(holder)}
+        taken = {member for holder in (process, *holders) for member in self._line_of(holder)}
         forks = {
             first: parent
             for parent in line[1:]
@@ -172,6 +172,14 @@ class _Members:
             )
         return False
 
+    def _line_of(self, process: psutil.Process) -> list[psutil.Process]:
+        """The process and its ancestors. The system no longer knows them if a reloader has just ended it."""
+        line = [process]
+        for member in reversed(self.parents):
+            if member.pid == self.parents[line[-1]]:
+                line.append(member)
+        return line
+
     def _branch_of(self, first: psutil.Process) -> list[psutil.Process]:
         branch = {first.pid: first}
         for member, parent in self.parents.items():
@@ -187,7 +195,7 @@ class _Members:
         *,
         listens: bool,
     ) -> Server:
-        line = [member for member in lineage(process) if member in self._commands]
+        line = [member for member in self._line_of(process) if member in self._commands]
         commands, is_shared = list[Command](), False
         for member in line:
             # The arguments of a launcher of several servers name the files of them all.

@@ -322,6 +322,20 @@ def test_a_kept_tree_shows_that_a_process_has_joined_or_left_it():
             assert activity_of(tree).has_changed
 
 
+def test_a_server_that_ends_during_the_scan_keeps_its_reloader(monkeypatch):
+    def end_server(*_, **__):
+        reloader.stdin.write(b"\n")
+        reloader.stdout.readline()
+        return []
+
+    monkeypatch.setattr("actors.check.processes.listening", end_server)
+    script = f"{sys.executable} -S -c 'print(flush=True); input()'; echo; read _"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(script, shell=True, bufsize=0, **pipes) as reloader:
+        reloader.stdout.readline()
+        assert [command[0] for command in scan(reloader.pid, None).servers[0].commands][1:] == ["/bin/sh"]
+
+
 def test_a_reloader_whose_server_has_crashed_is_told_from_its_shell(monkeypatch):
     monkeypatch.setattr("actors.check.processes.started", lambda process: 1.0)
     command = f"{sys.executable} -S -c 'print(flush=True); input()' --watch; true"
