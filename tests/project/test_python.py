@@ -31,7 +31,7 @@ def manage(settings):
         ),
         (
             {
-                "run.py": f'import uvicorn\n{MAIN}    uvicorn.run(\n"app:app", port=9999)',
+                "run.py": f'import uvicorn, logs\n{MAIN}    uvicorn.run(\n"app:app", port=9999)',
                 "app/__init__.py": FASTAPI,
             },
             "run.py",
@@ -69,6 +69,15 @@ def manage(settings):
             {},
         ),
         # The library's command does all that these scripts do.
+        (
+            {
+                "main.py": f'import uvicorn\n{MAIN}    uvicorn.run("app.api:app", port=8001)',
+                "app/api.py": FASTAPI,
+            },
+            "-m uvicorn app.api:app --reload --port $PORT",
+            8001,
+            {},
+        ),
         (
             {"main.py": f"{FASTAPI}{MAIN}    import uvicorn\n    uvicorn.run(app, port=8001)  # ours"},
             "-m uvicorn main:app --reload --port $PORT",

@@ -276,6 +276,8 @@ def _in_file(
     if not (source := folder.head(file)) or _TEST_FILE.search(file):
         return
     script, served = script_in(folder, file), _served_by_command(folder, file, root, rank)
+    if script and script.only_serves and "/" not in file:
+        served = _Candidate(rank, file, "uvicorn", ("-m", "uvicorn", script.only_serves, "--reload"))
     if served and script and script.is_plain:
         # The library's command runs the same app, and also takes a port, reloads and stays on loopback.
         debug = ("--debug",) if "debug=True" in script.call and served.module == "flask" else ()
