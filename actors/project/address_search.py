@@ -146,11 +146,16 @@ class Search:
         for number, place in enumerate(places):
             self._read_folder(place, share=len(places) - number)
 
-    def mentions(self, ports: Collection[int] = ()) -> list[Found]:
-        """The mentions of these ports, or else of any port in the files that have a loopback host."""
-        files = self._examine(ports or [None])
-        found = (one for reader in self.readers for one in self._in_force(reader, files))
-        return [one for one in found if not ports or one.mention.port in ports]
+    def mentions(self, ports: Collection[int]) -> list[Found]:
+        return [one for one in self._found_in(self._examine(ports)) if one.mention.port in ports]
+
+    @cached_property
+    def any_mentions(self) -> list[Found]:
+        """The mentions of any port, in the files that have a loopback host."""
+        return self._found_in(self._examine([None]))
+
+    def _found_in(self, files: list[_File]) -> list[Found]:
+        return [one for reader in self.readers for one in self._in_force(reader, files)]
 
     def reads_port_variable(self, reader: Reader) -> bool:
         return self._any_file_matches(reader, b"PORT", _READS_PORT)

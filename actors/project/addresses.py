@@ -4,14 +4,12 @@ This reads no file and knows no service. The text is not parsed: one pass finds 
 and the words before each number say what the number is.
 """
 
-import ast
 import io
 import json
 import os
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from itertools import islice
 from typing import Literal
 
@@ -278,8 +276,8 @@ class Source:
         bracket = self.code.rfind("[", max(0, start - _MAX_VALUE), start)
         listed = bracket >= 0 and _LIST_OF_STRINGS.match(self.code, bracket, bracket + _MAX_VALUE)
         if listed and listed.end() > end:
-            with suppress(ValueError, SyntaxError):
-                return self._before(bracket), json.dumps(ast.literal_eval(listed[0]), ensure_ascii=False)
+            items = [item[1:-1] for item in re.findall(_QUOTED, listed[0], re.VERBOSE)]
+            return self._before(bracket), json.dumps(items, ensure_ascii=False)
         return self._before(start), self.code[start + 1 : end - 1]
 
     def _kind_of_setting(self, match: re.Match[str], before: str) -> Kind:

@@ -83,10 +83,8 @@ def with_usual_ports(survey: Survey, services: list[FoundService]) -> list[Found
         calls[reader].append(rival)
     unnamed = (one for one, it in found.items() if it.cmd and not it.usual_port and it.own_port != 0)
     apis = [one.spec.name for one in unnamed if one.listens and not _has_pages(one)]
-    front_ends = (one for one in found if one.server.is_javascript and _has_pages(one))
-    _note_unanswered_call(
-        survey, search, ports, apis, [one for one in front_ends if all(map(_has_pages, calls[one]))]
-    )
+    front_ends = [one for one in found if _is_front_end(one) and all(map(_has_pages, calls[one]))]
+    _note_unanswered_call(survey, search, ports, apis, front_ends)
     for reader in found:
         others = dict.fromkeys(other.spec.name for other in calls[reader] if other is not reader)
         found[reader] = _with_port_of_api(search, reader, replace(found[reader], calls=tuple(others)), ports)
@@ -96,7 +94,7 @@ def with_usual_ports(survey: Survey, services: list[FoundService]) -> list[Found
 def _own_ports(search: Search, services: Mapping[Reader, FoundService]) -> dict[Reader, int]:
     """A port that another service calls, and that a service's own files open, beats its command's default."""
     ports = {reader: service.usual_port or service.own_port or 0 for reader, service in services.items()}
-    calls = [one for one in search.mentions() if one.mention.kind != "listener"] if len(ports) > 1 else []
+    calls = [one for one in search.any_mentions if one.mention.kind != "listener"] if len(ports) > 1 else []
     called = {_meant(one, ports) for one in calls}
     unanswered = [one for one in calls if not _meant(one, ports)]
     for one in search.mentions({call.mention.port for call in unanswered}) if unanswered else ():
@@ -126,7 +124,7 @@ def _note_unanswered_call(
     """No file is known to name these APIs, and these front ends are known to call none. One may be a miss."""
     calls = [
         one
-        for one in (search.mentions() if apis and front_ends else ())
+        for one in (search.any_mentions if apis and front_ends else ())
         if one.reader in front_ends and one.file and one.mention.kind in ("address", "proxy")
         if one.mention.port not in (*ports.values(), *_PORTS_OF_OTHER_PROGRAMS)
         if not one.mention.variable.startswith("PORT")
@@ -197,6 +195,10 @@ def _is_docs(reader: Reader) -> bool:
     return bool(reader.framework and ".md" in reader.framework.reload.files)
 
 
+def _is_front_end(reader: Reader) -> bool:
+    return reader.server.is_javascript and _has_pages(reader)
+
+
 def _has_pages(reader: Reader) -> bool:
     if reader.framework:
         return reader.server.serves_pages
@@ -253,16 +255,8 @@ def plan_move(root: str, rows: Sequence[Row], starting: Row, moved: Sequence[Row
     for row in moved:
         meant = readers[row.id]
         about = [one for one in mentions if _meant(one, usual) is meant]
-        # A page needs its origin to be allowed only by the services that it calls without a proxy.
-        direct = (
-            one for one in mentions if one.reader is meant and one.mention.kind in ("address", "setting")
-        )
-        called = {_meant(one, usual) for one in direct} - {meant} if meant is own else set()
-        harmless = [
-            one
-            for one in _fixed(meant, about)
-            if one.mention.kind == "link" or (one.mention.kind == "origin" and one.reader not in called)
-        ]
+        called = _called_directly(own, usual, mentions) if meant is own else set()
+        harmless = [one for one in _fixed(meant, about) if _is_harmless(one, meant, called)]
         if harmless and meant is own:
             move.notes.append(problem("port-left-behind", port=row.usual_port, places=_places(harmless)))
         about = [one for one in about if one not in harmless]
@@ -272,6 +266,21 @@ def plan_move(root: str, rows: Sequence[Row], starting: Row, moved: Sequence[Row
         following = (one.mention for one in of_own if one.mention.variable not in ("", "PORT"))
         move.variables[row.id] = {mention.variable: mention.value for mention in following}
     return move
+
+
+def _called_directly(client: Reader, ports: Ports, mentions: list[Found]) -> set[Reader | None]:
+    """The other services that a service calls without a proxy."""
+    direct = (one for one in mentions if one.reader is client and one.mention.kind in ("address", "setting"))
+    return {_meant(one, ports) for one in direct} - {client}
+
+
+def _is_harmless(one: Found, meant: Reader, called: set[Reader | None]) -> bool:
+    """A page needs its origin to be allowed only by the services in `called`."""
+    # A front end's list of other origins may be those that it calls.
+    may_call = one.reader is not meant and _is_front_end(one.reader)
+    return one.mention.kind == "link" or (
+        one.mention.kind == "origin" and not may_call and one.reader not in called
+    )
 
 
 def _fixed(meant: Reader, about: list[Found]) -> list[Found]:
@@ -296,7 +305,7 @@ def _explain(obstacles: list[Found], meant: Row) -> Obstacle:
     if first.mention.kind == "listener":
         change = problem("follow/listener", name=meant.name)
     elif first.in_command and first.mention.kind == "proxy":
-        change = problem("follow/proxy", variable=variable)
+        change = problem("follow/proxy", variable=variable, port=meant.usual_port)
     elif first.in_command:
         change = problem("follow/command", variable=variable)
     elif not first.file.endswith(ENDINGS):

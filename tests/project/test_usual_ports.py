@@ -58,6 +58,7 @@ def after_move(shop, name, *, confined=False):
         ("web/index.html", '\ufeff<script src="//0.0.0.0:8000/a.js"></script>', 1),
         ("web/src/api.js", "const port = 8000;\nfetch(`http://localhost:${port}`)", 1),
         ("web/src/api.js", "const PORT=8000\nfetch('http://localhost:' + PORT)", 1),
+        ("web/src/api.js", f'const origins = ["{API}"]', 1),
         ("web/src/ports.js", "export const apiPort = 8000", 1),
         ("web/src/scripts/api.js", f'fetch("{API}")', 1),
         ("web/build/proxy.js", f"const glob = '**/*.js'\nexport default {{ target: '{API}' }} /* */", 2),

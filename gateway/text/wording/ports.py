@@ -18,7 +18,7 @@ SENTENCES = {
     "follow/dotenv": "let a variable override that file: keep it in the project, load it without override, "
     "and define in it each ${{NAME}} that the value uses",
     "follow/command": "write ${variable} there in place of the number",
-    "follow/proxy": "move that proxy to a src/setupProxy.js that reads process.env.{variable}",
+    "follow/proxy": "move that proxy to a src/setupProxy.js whose port is process.env.{variable} || {port}",
     "follow/opt-out": "or, if nothing calls that address, write usualPort = 0 in nursery.toml",
     "holder/service": "{name} ({project})",
     "holder/unknown": "another program",
