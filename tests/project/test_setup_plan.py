@@ -267,6 +267,13 @@ def test_an_example_does_not_take_an_app_away_from_its_sqlite_data(shop, no_serv
     assert not {"copy-dotenv", "postgres"} & steps(shop.write({"shop.db": "tables"}).path).keys()
 
 
+def test_a_dotenv_file_that_django_does_not_load_does_not_either(shop, no_server_answers):
+    settings = 'url = os.getenv("DATABASE_URL", "sqlite:///shop.db")'
+    shop.write(DJANGO | VENV | {"settings.py": settings, ".env": LOCAL, "shop.db": "tables"})
+    assert "postgres" not in steps(shop.path)
+    assert "postgres" in steps(shop.write({"requirements.txt": "Django\npython-dotenv"}).path)
+
+
 def test_a_migration_that_was_done_for_another_database_is_shown_as_held(shop):
     shop.write(DJANGO | VENV)
     records = {name: Record("done", step.fingerprint) for name, step in steps(shop.path).items()}

@@ -237,9 +237,7 @@ class _Project:
 
     def _last_port(self, data: Path) -> int:
         """Our own server's port. The project may name it too, and that is no other server."""
-        found = re.search(
-            r"\bPORT_\w+=(\d{1,5})$", (self._top / str(data.parent)).head(SHELL_FILE), re.MULTILINE
-        )
+        found = re.search(r"(?m)\bPORT_[A-Z]+=(\d{1,5})$", (self._top / str(data.parent)).head(SHELL_FILE))
         return int(found[1]) if found else -1
 
     def _named_since(self, kind: Kind, connections: list[Connection]) -> list[Connection]:
@@ -252,9 +250,8 @@ class _Project:
     def _with_offer(self, main: Database, kind: Kind, connections: list[Connection]) -> Database:
         """The server that answers may be another project's, or the one that the system's package starts."""
         server = self._with_server(main, kind, connections).service
-        if not (
-            main.obstacle and server and not server.usual_port and installed_servers(kind, self._environment)
-        ):
+        can_run = bool(installed_servers(kind, self._environment))
+        if not (main.obstacle and server) or server.usual_port or not can_run:
             return main
         call = tool_call("register", self._top, name=server.name, cmd=server.cmd, ready=server.ready)
         return replace(main, obstacle=main.obstacle.with_hints(problem("database/own-instead", call=call)))

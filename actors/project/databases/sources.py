@@ -122,14 +122,8 @@ def reads(text: str) -> Iterator[tuple[str, str]]:
     for read in _READ.finditer(text):
         default = _DEFAULT.match(text, read.end(), read.end() + 1000)
         yield read["quoted"] or read["dotted"] or "DATABASE_URL", _literal(default) if default else ""
-    if (
-        fields := _FIELD
-        if "BaseSettings" in text
-        else _SCHEMA_FIELD
-        if "z.object" in text or "createEnv" in text
-        else None
-    ):
-        for field in fields.finditer(text):
+    if "BaseSettings" in text or "z.object" in text or "createEnv" in text:
+        for field in (_FIELD if "BaseSettings" in text else _SCHEMA_FIELD).finditer(text):
             yield field["name"].upper(), _literal(field)
 
 

@@ -12,7 +12,9 @@ from dotenv.parser import parse_stream
 
 from actors.model.problem import Problem, problem
 from actors.project import shell
+from actors.project.databases.variables import DOTENV_FILES
 from actors.project.folder import MAX_LISTED, Folder
+from actors.project.stacks.venvs import MANIFESTS
 from actors.project.walk import IgnoreRules
 from actors.registry.projects import project_of
 
@@ -30,6 +32,7 @@ _EXAMPLES = {
     ".env.development.local": tuple(f".env.development.local.{ending}" for ending in _ENDINGS),
     ".dev.vars": (".dev.vars.example",),
 }
+_PYTHON_LOADER = re.compile(r"dotenv|decouple|environ|pydantic.settings|dynaconf", re.IGNORECASE)
 _PLACEHOLDER = re.compile(
     r"^$|\*\*\*|xxx|\.\.\.|^<.*>$|^todo$|change[-_ ]?(?:me|this)|replace[-_ ]?(?:me|with)|placeholder"
     r"|\byour[-_ ]|[-_ ]here$",
@@ -57,6 +60,15 @@ def missing_files(top: Folder, folders: Iterable[Folder]) -> dict[Folder, Folder
             else:
                 top.survey.note(problem("dotenv-is-link", file=source.relative()))
     return copies
+
+
+def unloaded_files(folders: Iterable[Folder]) -> Iterator[Folder]:
+    """Django loads no dotenv file without a library for that. Such a project has the file for Compose."""
+    for app in (folder for folder in folders if folder.has("manage.py")):
+        texts = [around.head(name) for around in app.upwards for name in MANIFESTS]
+        texts += map((app / "requirements").head, (app / "requirements").files)
+        if not any(map(_PYTHON_LOADER.search, texts)):
+            yield from (around / name for around in app.upwards for name in DOTENV_FILES)
 
 
 def _main_checkout(tree: Folder) -> Folder:

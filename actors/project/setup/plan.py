@@ -115,9 +115,7 @@ class _Planner:
         with top.survey.notes_aside() as self.notes:
             self._copies = {} if self._declared else dotenv.missing_files(top, around)
         self.databases = self._find_databases(self._copies)
-        if self._copies and self._would_lose_sqlite_data():
-            self._copies = {}
-            self.databases = self._find_databases({})
+        self._keep_sqlite_data()
         # A service of the project's with a database's name stands in for ours, and is not a database of ours.
         foreign = {service.name for service in services if not service.cmd.startswith(PREFIX)}
         self.own: list[Database] = [
@@ -137,17 +135,17 @@ class _Planner:
             find_databases(self._top, sources, {**os.environ, **variables}, known) if self._commands else []
         )
 
-    def _would_lose_sqlite_data(self) -> bool:
-        """Whether the app has data in an SQLite file, and an example would point it at another database."""
-        examples = all(source / ".." is target / ".." for target, source in self._copies.items())
+    def _keep_sqlite_data(self) -> None:
+        """Neither an example nor a dotenv file that nothing loads may point an app away from its data."""
+        are_examples = all(source / ".." is target / ".." for target, source in self._copies.items())
         folders = [(folder / name).path for folder in self._users for name in _SQLITE_FOLDERS]
-        if not (examples and identities(folders)):
-            return False
-        now, then = (
-            {os.path.basename(database.address) for database in databases if database.whose == "sqlite"}
-            for databases in (self._find_databases({}), self.databases)
-        )
-        return not now <= then
+        if not (are_examples and identities(folders)) or any(it.whose == "ours" for it in self.databases):
+            return
+        has_loader = any(service.env_file for service in self._commands)
+        unloaded = () if has_loader else dotenv.unloaded_files(self._users)
+        as_it_runs = self._find_databases(dict.fromkeys(unloaded, self._top / os.devnull))
+        if not _sqlite_names(as_it_runs) <= _sqlite_names(self.databases):
+            self.databases, self._copies = as_it_runs, {}
 
     def held_services(self, *, setup: bool) -> Iterator[tuple[str, Problem]]:
         """The services that would migrate a database which setup's copy of a dotenv file has given them."""
@@ -334,6 +332,10 @@ class _Planner:
             name = f"{name[: MAX_NAME - 16]}-{zlib.crc32(os.fsencode(name)):08x}"
         name = tidy_name(name)
         return f"{name}-step" if name in self._taken else name
+
+
+def _sqlite_names(databases: Iterable[Database]) -> set[str]:
+    return {os.path.basename(database.address) for database in databases if database.whose == "sqlite"}
 
 
 def _stacks_of(folder: Folder) -> list[Stack]:

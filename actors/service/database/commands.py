@@ -33,8 +33,9 @@ MIN_GRACE = 10.0
 
 # A sandboxed session can write the shell file, so it must not pass LD_PRELOAD or its like to another service.
 _PART_OF_AN_ADDRESS = re.compile(
-    r"\w{0,80}(?:HOST|NAME|SERVER|PORT|USER|PASS|PASSWORD|PWD|DB|DATABASE|DIALECT|ENGINE|CONNECTION|TYPE|CLIENT"
-    r"|DRIVER|_POSTGRES|_REDIS)=|\w{0,80}(?:UR[LI]\w{0,80}|DSN|BROKER|BACKEND|LOCATION|STRING)=(?:p[og]|redis|valkey)"
+    r"\w{0,80}(?:HOST|NAME|SERVER|PORT|USER|PASS|PASSWORD|PWD|DB|DATABASE|DIALECT|ENGINE|CONNECTION|TYPE"
+    r"|CLIENT|DRIVER|_POSTGRES|_REDIS)="
+    r"|\w{0,80}(?:UR[LI]\w{0,80}|DSN|BROKER|BACKEND|LOCATION|STRING)=(?:p[og]|redis|valkey)"
 )
 
 # Reads a file as the service's sandbox allows.
