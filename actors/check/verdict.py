@@ -4,6 +4,7 @@ Each service gets a `Part` with what counts for it. The verdict is `failed` if a
 `unverified` if any part was not seen.
 """
 
+import dataclasses
 import os
 import time
 from collections.abc import Sequence
@@ -25,9 +26,12 @@ from actors.fleet.subscription import Subscription
 from actors.fleet.views import DONE, Listing, Service
 from actors.model.problem import Problem, problem
 from actors.model.verdict import Fault, OtherService, Verdict
+from actors.project.jobs import serves_port
+from actors.registry.projects import project_root
 from actors.registry.snapshot import Snapshot
 from actors.runtime.errors import Refusal
 from actors.runtime.supervision import background
+from actors.runtime.threads import in_thread
 from actors.service.logs.buffer import MAX_ASKED
 from actors.settings import Settings
 
@@ -48,6 +52,13 @@ async def check(
     deadline = time.time() + max(request.wait, MIN_SETTLE_TIMEOUT)
     scope = await scope_of(request, snapshot, ask)
     others = [service for service in scope.others if _may_take_part(service, request)]
+    for service in [service for service in others if service.usual_port and service.status == "stopped"]:
+        row = snapshot.rows[service.id]
+        if await in_thread(serves_port, row, project_root(row), row.usual_port):
+            others.remove(service)
+            scope = dataclasses.replace(
+                scope, notes=(*scope.notes, problem("check-outside", name=service.name))
+            )
     parts = [
         Part(Monitor(await ask(Logs(service.id, lines=MAX_ASKED)), ask), service not in others)
         for service in (*scope.targets, *scope.needed, *others)

@@ -132,6 +132,7 @@ def test_a_client_starts_beside_its_own_api_that_runs_outside_but_not_beside_ano
             assert f"runs outside the nursery, at http://localhost:{pair.api}/" in text
             assert (services["api"]["status"], services["web"]["status"]) == ("stopped", "running")
             assert environment_of(client.service("restart", id="web"))["PORT_API"] == str(pair.api)
+            assert "api runs outside the nursery" in client.text("check", id="web", browser=False)
         finally:
             api.kill()
     services, _ = dev(client)

@@ -11,6 +11,7 @@ SENTENCES = {
     "port-passed": "{name} is on port {port}, which is passed in {names}",
     "usual-port-taken": "not started, because {name} needs port {port}, which is taken by {holder}: "
     "that port is written in {places}. Either {change}; or {way}. Then call dev again",
+    "check-outside": "{name} runs outside the nursery, so neither its log nor the age of its code is checked",
     "in-command": "the command of {name}",
     "follow/default": "make the value there a variable's default, as in {example}",
     "follow/variable": "take the value there from a variable that a dotenv file sets",
