@@ -172,6 +172,7 @@ class _Visit:
         if (page := await self._answer("GET", target, 0, sending, timeout)) is None:
             return None
         found.status = self._observed.status = page.status
+        found.last_call = time.time()
         self._observed.stops.append(Stop(0, page.location or self._origin + page.target, page.status, given))
         # A server works even if it asks for a login, or has nothing at `/`.
         harmless = (401, 403) if given or self._site.service.path else (401, 403, 404)
@@ -350,7 +351,7 @@ class _Visit:
                 found.requests.append(
                     SeenRequest(service.id, exchange.method, path, status, exchange.time, exchange.step)
                 )
-        found.last_call = seen.last_call if seen and not found.steps else time.time()
+        found.last_call = max(found.last_call, seen.last_call) if seen and not found.steps else time.time()
         if seen:
             url = self._stop(0, seen, "").url
             title = without_url_secrets(shortened(seen.view.title, MAX_EXCERPT))

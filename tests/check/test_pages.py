@@ -150,8 +150,9 @@ def test_the_verdict_on_a_page_with(shop, name):
     assert named in json.dumps(verdict, ensure_ascii=False) and "hush" not in str(verdict), text
 
 
-def test_a_task_that_fails_a_while_after_a_steps_write_fails_that_check(shop):
-    verdict, text = shop.check(shop.put("<h1>Shop</h1>"), {"request": "POST /later?0.25"}, browser=False)
+@pytest.mark.parametrize("sent", ["GET /later?0.04", "POST /later?0.25"])
+def test_a_task_that_fails_a_while_after_its_request_fails_that_check(shop, sent):
+    verdict, text = shop.check(shop.put("<h1>Shop</h1>"), {"request": sent}, browser=False)
     assert verdict["verdict"] == "failed" and "KeyError: 'later'" in text, text
 
 

@@ -187,7 +187,9 @@ class Recording:
 
     def on_request_finished(self, request: Request) -> None:
         self._stop_waiting(request)
-        if (exchange := self._requests.get(request)) and exchange.kind not in ("script", "stylesheet"):
+        exchange = self._requests.get(request)
+        # The first request only repeats the one that the check has sent without the browser.
+        if exchange and exchange.kind not in ("script", "stylesheet") and exchange is not self.exchanges[0]:
             # A busy page's events come late, so the browser's own times are used if it has them.
             start, duration = request.timing["startTime"], request.timing["responseEnd"]
             self._note_call((start + duration) / 1000 if start > 0 and duration > 0 else None)
