@@ -45,7 +45,7 @@ _SERVER_LIBRARIES = {
     *("@hapi/hapi", "@nestjs/core", "@apollo/server", "@adonisjs/core"),
     *("sails", "egg", "@feathersjs/feathers", "@midwayjs/core", "graphql-yoga", "apollo-server"),
 }
-_SERVER_TOOLS = {
+SERVER_TOOLS = {
     *(
         "strapi",
         "parcel",
@@ -62,7 +62,7 @@ _SERVER_TOOLS = {
     *("medusa", "keystone", "sanity", "meteor", "egg-bin", "json-server", "live-server", "vuepress", "hexo"),
     *("langgraphjs", "mintlify", "rspack", "mastra", "lite-server", "browser-sync"),
 }
-_SERVER_PROGRAMS = {*_SERVER_TOOLS, "hypercorn", "daphne", "granian"}
+_SERVER_PROGRAMS = {*SERVER_TOOLS, "hypercorn", "daphne", "granian"}
 _API_FRAMEWORKS = ("Nest", "Wrangler")
 _LISTENS = re.compile(r"\.listen\(|\bcreateServer\(|\bserve\(|\b(?:uvicorn|app|socketio)\.run\(")
 # With such an argument, they only build. `mp-weixin` and its like are mini programs.
@@ -107,7 +107,7 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
         name = self.argv[0]
         is_interpreter = shell.INTERPRETERS.fullmatch(name) and not name.startswith("py")
         is_unknown_tool = self.file.endswith(MANIFEST) and self._is_told_to_serve()
-        return bool(is_interpreter) or name in _SERVER_TOOLS or is_unknown_tool
+        return bool(is_interpreter) or name in SERVER_TOOLS or is_unknown_tool
 
     @property
     def serves_pages(self) -> bool:

@@ -13,6 +13,8 @@ from actors.project.shell import PACKAGE_MANAGERS
 MAX_FILES = 4
 
 _FILE = re.compile(r"(?:readme|contributing|develop(?:ment|ing)?)\b[\w.-]*|readme_[\w.-]+", re.IGNORECASE)
+# A link to a page such as `docs/development.md`.
+_GUIDE_LINK = re.compile(r"(?i)\]\((?:\./)?([\w.][\w./-]{0,100}/(?:contribut|develop)[\w-]{0,40}\.mdx?)[)#]")
 # With re.ASCII, a Chinese character ends a word.
 _COMMAND = re.compile(
     r"\b(npm|pnpm|yarn|bun|make|just|task|composer|deno|foreman|honcho|overmind)(?: +-j ?\d*)?"
@@ -27,7 +29,9 @@ class Readme:
         self._folder = folder
         # The plain README comes before its translations.
         files = sorted(filter(_FILE.fullmatch, folder.files), key=len)[:MAX_FILES]
-        self._text = "\n".join(map(folder.head, files))
+        text = "\n".join(map(folder.head, files))
+        guides = [path for path in dict.fromkeys(_GUIDE_LINK.findall(text)) if ".." not in path][:MAX_FILES]
+        self._text = "\n".join([text, *map(folder.head, guides)])
         self._commands = set(_COMMAND.findall(self._text))
         self._entered = {"/" + path.replace("\\", "/").rstrip("./") for path in _CD.findall(self._text)}
 
@@ -44,12 +48,26 @@ class Readme:
         return any(self.runs(runner, "start") for runner in ("foreman", "honcho", "overmind"))
 
     def uses(self, runner: str) -> bool:
-        return any(each == runner for each, _ in self._commands)
+        return bool(self.names_run_by(runner))
+
+    def names_run_by(self, runner: str) -> list[str]:
+        return sorted(name for each, name in self._commands if each == runner)
 
     def enters(self, folder: Folder) -> bool:
         """Whether it has a `cd` into that folder, perhaps from the folder around the clone."""
         path = f"/{self._folder.path_to(folder)}"
         return any(entered.endswith(path) for entered in self._entered)
+
+    def port_of(self, program: str) -> int | None:
+        """The `--port` that it gives to a program such as `flask`, unless it gives several."""
+        call = rf"\b{re.escape(program)} [^\n`&;|]{{0,200}}?--port[= ]([1-5]?\d{{4}})\b"
+        ports = set(re.findall(call, self._text, re.ASCII))
+        return int(ports.pop()) if len(ports) == 1 else None
+
+    def has_line(self, command: str) -> bool:
+        """Whether a line begins with the command. In a sentence, the same words may be prose."""
+        line = rf"(?m)^[ \t$>]{{0,20}}(?:\w{{1,10}} run )?{re.escape(command)}(?![\w-])"
+        return bool(re.search(line, self._text))
 
     def mentions(self, file: str) -> bool:
         return bool(re.search(rf"(?<![\w.-]){re.escape(file)}\b", self._text, re.ASCII))

@@ -105,3 +105,63 @@ def test_a_very_long_name_in_a_python_file_is_passed_over(shop):
 def test_the_readme_at_the_top_chooses_among_the_lock_files_of_a_subfolder(shop):
     shop.write({"ui/package.json": NEXT, "ui/pnpm-lock.yaml": "", "ui/package-lock.json": ""})
     assert shop.write({"README.md": "In ui, run npm install."}).only().cmd == "npm run dev"
+
+
+@pytest.mark.parametrize(
+    ("readme", "files", "cmd"),
+    [
+        ("make api", {"Makefile": "api:\n\tcd a/b/c && uvicorn main:app\n"}, "make api"),
+        ("./scripts/dev.sh", {"scripts/dev.sh": "python -m gateway\n"}, "bash scripts/dev.sh"),
+        ("$ shop start --dev; id", {"pyproject.toml": '[project.scripts]\nshop = "c:m"'}, "shop start --dev"),
+        (
+            "[Guide](docs/development.md)",
+            {"docs/development.md": "bin/dev", "bin/dev": "hivemind"},
+            "bin/dev",
+        ),
+    ],
+)
+def test_a_start_that_the_readme_gives_and_dev_does_not_follow_gets_its_call(shop, readme, files, cmd):
+    shop.write({"main.py": FASTAPI, **files})
+    assert "README" not in shop.notes()
+    assert f'"cmd": "{cmd}"' in shop.write({"README.md": readme}).notes()
+
+
+@pytest.mark.parametrize("readme", ["./dev.sh", "./start.sh", "make serve-all", "In the shop start here."])
+def test_a_readme_gets_no_note_for_the_same_server_or_for_what_no_file_defines(shop, readme):
+    files = {"dev.sh": "set -e\nexec uvicorn main:app\n", "pyproject.toml": '[project.scripts]\nshop = "c:m"'}
+    assert "README" not in shop.write({"main.py": FASTAPI, "README.md": readme, **files}).notes()
+
+
+@pytest.mark.parametrize(("more", "port"), [("", 8081), ("uvicorn main:app --port 9000", 0)])
+def test_the_one_port_that_the_readme_gives_a_server_is_its_usual_port(shop, more, port):
+    shop.write({"ui/package.json": VITE, "ui/vite.config.js": PROXY, "api/main.py": FASTAPI})
+    shop.write({"README.md": f"(env)$ uvicorn main:app --port=8081\n{more}"})
+    assert shop.services()["api"].usual_port == port
+
+
+def test_the_launcher_that_rails_generates_gets_no_note(shop):
+    files = {"bin/rails": "", "config.ru": "", "bin/dev": 'exec "./bin/rails", "server", *ARGV\n'}
+    assert "README" not in shop.write({"README.md": "bin/dev", **files}).notes()
+
+
+def test_the_modes_of_one_tool_are_a_choice(shop):
+    scripts = {"dev:h5": "uni", "dev:ios": "uni -p app-ios"}
+    shop.write({"main.py": FASTAPI, "ui/package.json": {"scripts": scripts}})
+    assert list(shop.services()) == ["shop"]
+    assert "npm run dev:h5" in shop.notes()
+
+
+def test_the_servers_that_a_workspace_tool_hides_keep_the_port_of_the_dotenv_file(shop):
+    shop.write({"package.json": {"scripts": {"dev": "nx run-many -t serve"}}, ".env.example": "PORT=3000\n"})
+    assert shop.services()["shop"].env["PORT"] == "3000"
+
+
+def test_a_program_that_the_script_starts_is_not_called_undetected(shop):
+    scripts = {"dev": "export A=$(id) && concurrently 'cargo watch -x build' vite"}
+    assert "not detected" not in shop.write({"package.json": {"scripts": scripts}, "Cargo.toml": ""}).notes()
+
+
+def test_the_worker_of_a_package_is_imported_as_its_app_is(shop):
+    api = {"main.py": f"from api.jobs import celery\n{FASTAPI}", "requirements.txt": "celery\n"}
+    api["celery_app.py"] = "celery = make_celery()\n"
+    assert "-A api.celery_app worker" in shop.write({f"api/{name}": api[name] for name in api}).notes()

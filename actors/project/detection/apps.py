@@ -18,10 +18,12 @@ from actors.project.detection.choosing import (
     is_example,
     note_left_out,
 )
+from actors.project.detection.instructions import note_other_instructions
 from actors.project.detection.scripts import Menu, only_builds
 from actors.project.detection.search import Search
 from actors.project.folder import Folder, Survey, first_few
 from actors.project.found import MAX_SERVICES, FoundService, tool_call, with_calls
+from actors.project.jobs import long_running
 from actors.project.packages import MANIFEST, Package
 from actors.project.stacks import STACKS
 from actors.registry.rows import MAX_NAME
@@ -88,7 +90,8 @@ def detect(survey: Survey, folders: list[Folder]) -> tuple[list[FoundService], l
     if services and not search.unknown:
         _note_other_members(top, search.covered | {app.folder for app in search.candidates})
         if not any(map(_may_be_back_end, chosen)):
-            _note_undetected(top, folders)
+            _note_undetected(top, folders, chosen)
+        note_other_instructions(top, chosen, [*search.candidates, *chosen])
     questions = [app.question for app in chosen if app.question]
     return _with_unique_names(survey, services), questions
 
@@ -97,9 +100,11 @@ def _may_be_back_end(app: Candidate) -> bool:
     return bool(app.question) or not (app.is_docs or all(run.main().serves_pages for run in app.runs))
 
 
-def _note_undetected(top: Folder, folders: list[Folder]) -> None:
+def _note_undetected(top: Folder, folders: list[Folder], chosen: list[Candidate]) -> None:
     """A front end must not pass for the whole of a project that also has a program in another language."""
-    manifests = [file for stack in STACKS for file in stack.manifests if file != MANIFEST]
+    started = {program.argv[0] for app in chosen for run in app.runs for program in long_running(run)}
+    stacks = (stack for stack in STACKS if started.isdisjoint(stack.toolchain))
+    manifests = [file for stack in stacks for file in stack.manifests if file != MANIFEST]
     manifests = [file for file in manifests if not file.startswith("mkdocs")]
     parts = (it for it in folders if not is_accessory(it) and it.name not in _NATIVE_PARTS)
     if files := [folder.relative(file) for folder in parts if (file := folder.first(*manifests))]:

@@ -22,7 +22,7 @@ NOT_APPS = frozenset(
 )
 _DOCS_SERVERS = {"MkDocs", "Docusaurus", "VitePress", "Storybook"}
 _ACCESSORY = re.compile(
-    r"(?:.*[-_.])?(?:docs?|documentation|storybook|playground|extension|desktop|electron|mobile|emails?|cli"
+    r"(?:.*[-_.])?(?:docs?|documentation|storybook|playground|extensions?|desktop|electron|mobile|emails?|cli"
     r"|sdk|mcp|scripts|tools|tooling|bench(?:marks?)?|evals?|contrib|cookbook)(?:[-_.]?(?:web)?site)?"
 )
 # These are the app's front end, unless it has another.

@@ -6,7 +6,7 @@ from itertools import combinations, product
 
 from actors.model.problem import Problem, problem
 from actors.project import shell
-from actors.project.commands import Run, follow, follow_script, follow_task
+from actors.project.commands import SERVER_TOOLS, Run, follow, follow_script, follow_task
 from actors.project.folder import Folder
 from actors.project.found import MAX_SERVICES, SeveralFound, start_call
 from actors.project.hazards import CONTAINERS, Hazard, hazards, is_menu
@@ -72,6 +72,15 @@ def last_resort(folder: Folder) -> list[Run]:
     return [run] if run else []
 
 
+def given_by_readme(folder: Folder) -> list[Run]:
+    """The scripts and targets for development that the README runs."""
+    readme = Readme.at(folder)
+    names = dict.fromkeys(name for runner in runners_in(folder) for name in readme.names_run_by(runner))
+    targets = _targets(folder, filter(_is_for_development, names))
+    given = (run for run in targets if run.task and readme.runs(run.task.runner, run.task.name))
+    return [*given, *_given_scripts(Package.at(folder))]
+
+
 def only_builds(run: Run) -> bool:
     return not run.servers() and all(program.argv[0] in _BUILDERS for program in run.programs())
 
@@ -127,7 +136,7 @@ def _candidate_scripts(package: Package) -> Iterator[list[Run]]:
         return
     if variants:
         yield _among_variants(folder, variants)
-    given = [run for run in _given_by_readme(package) if run.serves()]
+    given = [run for run in _given_scripts(package) if run.serves()]
     yield from ([run] for run in (*starts, *given) if not _passes_over_dev(run))
     if folder is folder.survey.top:
         yield from ([run] for run in _runs(package, SIDE_NAMES))
@@ -149,7 +158,7 @@ def _is_for_development(text: str) -> bool:
     return not _NOT_FOR_DEVELOPMENT.search(text)
 
 
-def _given_by_readme(package: Package) -> list[Run]:
+def _given_scripts(package: Package) -> list[Run]:
     readme = Readme.at(package.folder)
     return _runs(
         package, (it for it in package.scripts if readme.runs("npm", it) and _is_for_development(it))
@@ -176,7 +185,7 @@ def _preferred(package: Package, default: Run) -> Run:
             return run
     if Readme.at(package.folder).runs("npm", default.script):
         return default
-    for run in _given_by_readme(package):
+    for run in _given_scripts(package):
         is_alike = _reloads(run) and servers(default) in ([], servers(run))
         # A script that also sets the project up is meant to be run once.
         if is_alike and not any(_SETS_UP.search(f"{part.script} {part.text}") for part in run.walk()):
@@ -192,11 +201,18 @@ def _among_variants(folder: Folder, variants: list[Run]) -> list[Run]:
     whole = [run for run in variants if names <= {part.script for part in run.walk()}]
     for runs in filter(None, (whole, given, variants)):
         is_one_app = len(runs) <= MAX_SERVICES and sum(run.main().serves_pages for run in runs) < 2
-        if is_one_app and not any(share_a_job(*pair) for pair in combinations(runs, 2)):
+        if is_one_app and not any(_are_modes_of_one_app(*pair) for pair in combinations(runs, 2)):
             return runs
     package = Package.at(folder)
     calls = {run.script: start_call(folder, package.script_command(run.script)) for run in variants}
     raise SeveralFound(folder, problem("serving-scripts"), calls)
+
+
+def _are_modes_of_one_app(first: Run, second: Run) -> bool:
+    """An interpreter runs any app, but a tool such as `uni` or `quasar` runs the one app of its folder."""
+    one, other = first.main(), second.main()
+    is_same_tool = (one.folder, one.argv[0]) == (other.folder, other.argv[0]) and one.argv[0] in SERVER_TOOLS
+    return is_same_tool or share_a_job(first, second)
 
 
 def _back_end_of(package: Package, chosen: list[Run]) -> list[Run]:

@@ -17,6 +17,7 @@ from actors.project.found import FoundService, as_server, as_written
 from actors.project.hazards import is_menu
 from actors.project.packages import MANIFEST, Package
 from actors.project.ports import dotenv_variables, on_assigned_port, own_port, uses_assigned_port
+from actors.project.stacks.listening import port_number
 from actors.project.stacks.venvs import in_venv, venv_of
 
 
@@ -110,10 +111,13 @@ def _service(run: Run, *, is_server: bool) -> FoundService:
 
 def _with_own_port_variable(folder: Folder, service: FoundService) -> FoundService:
     """If a server stays on the PORT of its `.env`, the programs beside it must not be told another."""
-    port = service.own_port
-    if not port or dotenv_variables(folder, ".env").get("PORT") != str(port):
+    file = folder.first(".env", ".env.example")
+    if not file or not (port := port_number(dotenv_variables(folder, file).get("PORT", ""))):
         return service
-    if uses_assigned_port(follow(folder, service.cmd).main()):
+    main = follow(folder, service.cmd).main()
+    # A workspace tool may start servers that only its own files name. They call each other at that PORT.
+    hides_servers = main.manner == "packages"
+    if not hides_servers and (port != service.own_port or uses_assigned_port(main)):
         return service
     return replace(service, env=service.env | {"PORT": str(port)}, usual_port=port)
 

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from actors.model.problem import problem
 from actors.project.folder import Folder
 from actors.project.frameworks import PYTHON, Framework, Reload
+from actors.project.readme import Readme
 from actors.project.shell import join
 from actors.project.stacks.django import django_app
 from actors.project.stacks.listening import port_in
@@ -156,7 +157,7 @@ class _Candidate(NamedTuple):
 
 def _find(folder: Folder) -> list[App]:
     apps = [django_app(folder)] if "django" in folder.head("manage.py").lower() else _best_apps(folder)
-    return [*apps, *workers_of(folder)] if apps else []
+    return [*apps, *workers_of(folder, apps[0].folder)] if apps else []
 
 
 def _best_apps(folder: Folder) -> list[App]:
@@ -191,7 +192,9 @@ def _app(home: Folder, candidate: _Candidate, folder: Folder) -> App:
     imported = re.findall(r"(?m)^from (\w++)[\w.]*+ import .*app\b", folder.head(candidate.file))
     places = (folder / candidate.file / "..", *(folder / package for package in imported))
     starts = tuple(place for place in places if place is not folder and not place.has("package.json"))
-    app = App(folder, cmd, candidate.file, name, own_port=candidate.own_port, install=install, starts=starts)
+    readmes = (Readme.at(place) for place in (home, home.survey.top))
+    port = candidate.own_port or next(filter(None, (it.port_of(candidate.module) for it in readmes)), None)
+    app = App(folder, cmd, candidate.file, name, own_port=port, install=install, starts=starts)
     return started_by(candidate.script, app) if candidate.script else app
 
 
@@ -210,10 +213,7 @@ def _declared(folder: Folder) -> Iterator[_Candidate]:
         root = "" if folder.has(package) else "src"
         file = folder.path_to(folder / root / package / "__main__.py")
         yield from _in_file(folder, file, root, _IN_README, in_package=True)
-    scripts = _table(pyproject, r"(?:project|tool\.poetry)\.scripts")
-    for name, module, function in re.findall(r"""(?m)^"?([\w.-]+)"? ?= ?["']([\w.]+):(\w+)""", scripts)[
-        :MAX_SOURCES
-    ]:
+    for name, module, function in _entry_points(folder):
         source = module_source(folder, module)
         body = re.search(rf"(?m)^def {function}\(.*\n(?:(?:[ \t)].*|\r)?\n)*+", source + "\n")
         script = server_in(folder, source)
@@ -226,6 +226,17 @@ def _declared(folder: Folder) -> Iterator[_Candidate]:
             yield _Candidate(_DECLARED_TOO, module, script.library.module, (), script, program=program)
     if folder.has("langgraph.json") and declares(folder, "langgraph-cli"):
         yield _Candidate(_IN_PACKAGE - 1, "langgraph.json", "langgraph_cli", ("-m", "langgraph_cli", "dev"))
+
+
+def own_programs(folder: Folder) -> dict[str, str]:
+    """The programs that installing the project makes, each with the command that runs it."""
+    return {name: installed_program(folder, name) or name for name, _, _ in _entry_points(folder)}
+
+
+def _entry_points(folder: Folder) -> list[tuple[str, str, str]]:
+    """The name, module and function of each."""
+    scripts = _table(folder.head("pyproject.toml"), r"(?:project|tool\.poetry)\.scripts")
+    return re.findall(r"""(?m)^"?(\w[\w.-]*)"? ?= ?["']([\w.]+):(\w+)""", scripts)[:MAX_SOURCES]
 
 
 def _table(toml: str, name: str) -> str:

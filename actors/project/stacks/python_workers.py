@@ -17,19 +17,18 @@ from actors.project.stacks.venvs import python_command
 MAX_PACKAGES = 20
 
 _FILES = (
-    "celery.py",
-    "celery_app.py",
-    "celeryapp.py",
-    "make_celery.py",
-    "worker.py",
-    "tasks.py",
-    "__init__.py",
+    *("celery.py", "celery_app.py", "celeryapp.py", "celery_init.py", "make_celery.py"),
+    *("worker.py", "tasks.py", "__init__.py"),
 )
-_CELERY = re.compile(r"(?m)^\w+ ?(?::[^=\n]{1,80})?= ?(?:(?:celery\.)?Celery\(|\w+\.extensions\[.celery.\])")
+_CELERY = re.compile(
+    r"(?m)^\w+ ?(?::[^=\n]{1,80})?= ?"
+    r"(?:(?:celery\.)?Celery\(|(?:make|create)_celery\w*\(|\w+\.extensions\[.celery.\])"
+)
 _QUEUE = re.compile(r"""\bQueue\((?:name=)?["'](\w[\w:.-]*)["']""")
 
 
-def workers_of(folder: Folder) -> list[App]:
+def workers_of(folder: Folder, run_in: Folder) -> list[App]:
+    """`run_in` is the folder from which the app of `folder` is imported."""
     if re.search(r"celery|rq ?worker", folder.head("Procfile")):
         return []  # The note on the Procfile names the worker, with the authors' own command.
     if declares(folder, "django[-_]rq") and folder.has("manage.py"):
@@ -39,12 +38,12 @@ def workers_of(folder: Folder) -> list[App]:
     packages = list(islice(folder.subfolders(), MAX_PACKAGES))
     for place in (folder, *packages, *(package / "core" for package in packages)):
         for name in _FILES:
-            source, file = place.head(name), folder.path_to(place / name)
+            source, file = place.head(name), run_in.path_to(place / name)
             if _CELERY.search(source):
                 module = file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
-                return [_offered(folder, file, "Celery", "-m", "celery", "-A", module, "worker")]
+                return [_offered(run_in, file, "Celery", "-m", "celery", "-A", module, "worker")]
             if re.search(r"(?m)^(?:import|from) rq\b", source) and "Queue(" in source:
-                return [_offered(folder, file, "RQ", "-m", "rq.cli", "worker", *_QUEUE.findall(source)[:5])]
+                return [_offered(run_in, file, "RQ", "-m", "rq.cli", "worker", *_QUEUE.findall(source)[:5])]
     return []
 
 

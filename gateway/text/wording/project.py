@@ -31,6 +31,8 @@ SENTENCES = {
     "if the app needs it, call {call}",
     "target-not-a-server": "`{cmd}` is not run, because it does not seem to start a server; "
     "if it does, call {call}",
+    "readme-differs": "the README also starts the project in a way that dev does not follow; "
+    "if the app lacks a part or does not work, use that way",
     "left-out": "{reason}; start any that you need",
     "beside-the-app": "some apps do not seem to be a part of the main app, and are left out",
     "not-in-readme": "the README chooses among apps that seem to be alternatives, so the others are left out",

@@ -1,0 +1,69 @@
+"""The last check of a search: whether the README starts the project in a way that the services do not.
+
+The rules that choose services are guesses. This check knows none of them, so it also notices a wrong guess
+of a new kind. It starts nothing, and only gives the call.
+"""
+
+import re
+from collections.abc import Iterator
+
+from actors.model.problem import problem
+from actors.project.commands import Run, follow
+from actors.project.detection.choosing import Candidate
+from actors.project.detection.scripts import given_by_readme
+from actors.project.folder import Folder
+from actors.project.found import start_call, tool_call, with_calls
+from actors.project.hazards import hazards
+from actors.project.jobs import long_running, share_a_job
+from actors.project.packages import Package
+from actors.project.readme import Readme
+from actors.project.stacks.python import own_programs
+
+_LAUNCHER = re.compile(r"(?:dev|start|run|serve)(?:[-_](?:dev|local|all|app|server))?\.sh|dev")
+_LAUNCHER_FOLDERS = (".", "bin", "script", "scripts")
+# The likelier words for development come first.
+_SUBCOMMANDS = ("dev", "start --dev", "start", "serve", "server", "web")
+
+
+def note_other_instructions(top: Folder, chosen: list[Candidate], found: list[Candidate]) -> None:
+    """An app that was `found` and not `chosen` has a note already."""
+    known = [follow(top.survey.folder(it.dir), it.cmd) for app in found for it in app.services]
+    calls = {}
+    for run in given_by_readme(top):
+        # Beside a `dev` script, `start` runs the same app for production.
+        if run.script != "start" and _has_new_server(run, known) and not hazards(run):
+            cmd = run.task.call if run.task else Package.at(top).script_command(run.script)
+            calls[cmd] = start_call(top, cmd)
+    # A launcher is not read whole, so it outweighs only a command that no script or target declares.
+    if any(app.services and not app.is_declared for app in chosen):
+        for name, cmd, last_step in _launchers(top):
+            runs = (follow(top, line) for line in (cmd, last_step))
+            if not any(share_a_job(run, other) for run in runs for other in known):
+                calls[name] = tool_call("register", top, cmd=cmd)
+    if calls:
+        top.survey.note(with_calls(problem("readme-differs"), calls))
+
+
+def _has_new_server(run: Run, known: list[Run]) -> bool:
+    """A server of a folder in which one is known is taken for another way to run the same app."""
+    places = {(it.folder, it.is_javascript) for other in known for it in long_running(other)}
+    return any(
+        server.serves()
+        and (server.folder, server.is_javascript) not in places
+        and not any(share_a_job(server, other) for other in known)
+        for server in long_running(run)
+    )
+
+
+def _launchers(top: Folder) -> Iterator[tuple[str, str, str]]:
+    """The shell scripts and installed programs that the README runs, each with its command and last step."""
+    readme = Readme.at(top)
+    for folder in (top / name for name in _LAUNCHER_FOLDERS):
+        for path in map(folder.relative, filter(_LAUNCHER.fullmatch, folder.files)):
+            if readme.mentions(path) and path != "dev":
+                # Without quotes and commas, the `exec` of a Ruby script reads as a shell's does.
+                last_step = re.sub(r'[",]', "", top.head(path).strip().rpartition("\n")[2])
+                yield path, f"bash {path}" if path.endswith(".sh") else path, last_step
+    for name, program in own_programs(top).items():
+        if words := next((words for words in _SUBCOMMANDS if readme.has_line(f"{name} {words}")), None):
+            yield f"{name} {words}", f"{program} {words}", program
