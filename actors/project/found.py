@@ -57,7 +57,8 @@ class SeveralFound(Refusal):
 
     def __init__(self, folder: Folder, things: Problem, calls: dict[str, str]) -> None:
         """`calls` has the call that starts each candidate, by the candidate's name."""
-        super().__init__(with_calls(problem("several-found", folder=folder.label, things=things), calls))
+        several = problem("several-found", folder=folder.label, things=things, names=first_few(list(calls)))
+        super().__init__(with_calls(several, calls))
 
 
 def with_calls(message: Problem, calls: dict[str, str]) -> Problem:

@@ -233,7 +233,7 @@ export default {
   "cause.needs-failed": "It needs “{name}”, which did not start. The card of “{name}” says why.",
   "cause.nothing-found": "Nothing to start was found in {dir}. Enter the command yourself.",
   "cause.several-found":
-    "Several things in {folder} fit. Enter the directory or the command of the service you want.",
+    "Several things fit: {names}. Enter the directory or the command of the service you want.",
   "cause.dependencies-missing":
     "Its dependencies are missing. Install them, or use “Set up and start” in “Add service”.",
   "cause.no-such-service": "This service has been removed.",

@@ -226,7 +226,7 @@ export default {
   "cause.after-cycle": "这些服务会相互等待：{cycle}",
   "cause.needs-failed": "它依赖的“{name}”未能启动，原因见该服务的卡片。",
   "cause.nothing-found": "在 {dir} 中没有找到可启动的内容，请手动填写命令。",
-  "cause.several-found": "{folder} 中有多个候选。请填写所需那一个的目录或命令。",
+  "cause.several-found": "找到多个候选：{names}。请填写所需那一个的目录或命令。",
   "cause.dependencies-missing": "缺少依赖。请先安装，或在“添加服务”中点击“初始化并启动”。",
   "cause.no-such-service": "此服务已被移除。",
   "cause.no-free-port": "{low} 至 {high} 的端口已用完。请移除一个服务，或扩大 DSH_NURSERY_PORTS 的范围。",

@@ -11,7 +11,7 @@ SENTENCES = {
     "no-known-file": "no package.json, Procfile, app or index.html",
     "unused-scripts": "package.json with the scripts {scripts}",
     "no-scripts": "package.json with no scripts",
-    "several-found": "{folder} has several {things}, and its files do not say which is meant. Choose one",
+    "several-found": "{folder} has several {things} ({names}), and its files do not say which is meant",
     "candidate-call": "for {name}: {call}",
     "more-candidates": "the others are {names}",
     "alternative-apps": "apps that seem to be alternatives",
