@@ -1,4 +1,4 @@
-"""What a service's state and log say after a check's visits. The errors that stand are stored."""
+"""Judges a service's state and log after a check's visits, and stores the errors that stand."""
 
 import time
 from collections.abc import Iterator, Sequence

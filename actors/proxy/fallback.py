@@ -1,6 +1,6 @@
 """Decides when a name falls back to `url`: it then redirects every page load there, for the rest of the run.
 
-A name is another site than `localhost`. An app that is tied to its direct address, by a list of hosts or
+A name is not the same site as `localhost`. An app that is tied to its direct address, by a list of hosts or
 origins, an OAuth callback or the cookies of an API on another port, cannot work there. No rewriting mends all
 of that, but `url` always does. Worktrees share their cookies at `url`, so a name falls back only on evidence.
 """

@@ -1,6 +1,6 @@
 """Whether a database that listens also takes queries. It may still be recovering or loading its data.
 
-We have no password for it. A server that asks for one, or refuses us by name, is up.
+We have no password for it. A server that asks for a password, or refuses our user name, is ready.
 """
 
 import struct

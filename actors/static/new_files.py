@@ -1,8 +1,8 @@
-"""The short way to a file that the cache does not have yet. After a build, that is every file.
+"""The fast path for a file that the cache does not have yet. After a build, that is every file.
 
 Most of what `routing` finds out about a file holds for its whole folder: where the folder is, which rules
 apply, and that it has no links, devices or compressed copies. We find that out once, and the cache remembers
-it. Only a plain file that is requested by its own name goes this way, and it gets what `routing` would give.
+it. Only a plain file that is requested by its own name takes this path, and gets what `routing` would give.
 """
 
 import os

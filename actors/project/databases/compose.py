@@ -1,4 +1,4 @@
-"""The database servers of a project's Compose files. A file that cannot be read has none: we never run it."""
+"""The database servers of a project's Compose files. An unreadable file is ignored: we never run Compose."""
 
 import os
 import re

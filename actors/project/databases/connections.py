@@ -1,7 +1,7 @@
 """Every connection to a database that a project makes in development.
 
-A variable's value is the inherited one, or its dotenv files', or the default in the source. Failing those,
-an example file and the Compose file say what the value is meant to be.
+A variable's value comes from the inherited environment, from a dotenv file, or from a default in the source.
+If none of those has it, an example file and the Compose file say what the value is meant to be.
 """
 
 import ast

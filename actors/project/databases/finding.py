@@ -1,4 +1,4 @@
-"""Whose each of a project's databases is, and the service and variables for those that we run. This blocks.
+"""Who runs each of a project's databases, and the service and variables for those that we run. This blocks.
 
 No password is in the result. The variables refer to it, and each start fills it in.
 """

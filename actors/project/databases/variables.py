@@ -1,4 +1,4 @@
-"""The variables that a part of a project runs with: inherited ones, its dotenv files', and its examples'."""
+"""The variables of one part of a project, from the environment, its dotenv files and its example files."""
 
 import io
 import os

@@ -1,6 +1,6 @@
-"""The last check of a search: whether the README starts the project in a way that the services do not.
+"""The last check of a search: whether the README starts the project in a way that `dev` has missed.
 
-The rules that choose services are guesses. This check knows none of them, so it also notices a wrong guess
+The rules that choose services are guesses. This check uses none of them, so it also notices a wrong guess
 of a new kind. It starts nothing, and only gives the call.
 """
 

@@ -1,5 +1,5 @@
 """A worktree's own database server.
 
 `commands.py` is the nursery's side. The rest runs in the service's own process, inside its sandbox:
-`launcher.py` is the life of any server, and `postgres.py` and `redis.py` are what differs between them.
+`launcher.py` starts and stops any server, and `postgres.py` and `redis.py` have what differs between them.
 """

@@ -13,9 +13,9 @@ SENTENCES = {
     "database/other-kind": "{file} names {kind} at {address}, where nothing answers; "
     "setup runs only PostgreSQL and Redis, so start it yourself",
     "database/fixed": "nothing answers at {address}, where the project expects {kind}",
-    "database/make-movable": "no variable is known to move the address in {file}; once the app takes "
-    "its host and its port from the environment, setup can give this worktree its own",
-    "database/compose": "the project's own way is: {cmd}",
+    "database/make-movable": "no variable is known to change the address in {file}; once the app takes "
+    "its host and its port from the environment, setup can give this worktree its own database",
+    "database/compose": "the project's own command for it is: {cmd}",
     # Why a migration is not run
     "database/not-ours": "it would touch {kind} at {address}, which {file} names and setup did not make",
     "database/computed": "only the running app can tell which database {file} names",
@@ -37,7 +37,7 @@ SENTENCES = {
     "database/no-password": "its env refers to the password of {name}, which has never run in this project; "
     "add {name} to its after, or run dev with setup",
     "database/in-a-shell": "to use it from a shell, first run: source {file}",
-    "database/add-after": "give it {names} as after, or it will not use this worktree's databases",
+    "database/add-after": "add {names} to its after, or it will not use this worktree's databases",
     # For any service that does not speak HTTP
     "not-http": "{url} does not speak HTTP, so a browser cannot open it; give that address to its client",
 }

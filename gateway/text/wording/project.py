@@ -43,14 +43,14 @@ SENTENCES = {
     "if the app needs it, call {call}",
     "members-not-servers": "some packages of the workspace do not seem to be servers, and are left out",
     "menu": "the script {script} of {file} is an interactive menu, which a service cannot answer",
-    "menu-advice": "start what you would choose there",
+    "menu-advice": "start the app that you would choose in that menu",
     "hazard": "`{cmd}` {effect} (`{text}` in {file})",
     "kills-by-name": "kills processes by name or by port, which can end the server of another worktree",
     "hands-to-daemon": "detaches a program, which would outlive the nursery",
     "starts-containers": "starts containers, which outlive the nursery",
     "containers-stay": "down does not stop them",
     "hazard-skipped": "it runs without that step, so run the step yourself if the app needs it",
-    "hazard-not-run": "it is not run, and what is found without it may be less than it starts. "
+    "hazard-not-run": "it is not run, so some of the services that it starts may be missing. "
     "To run it anyway, call {call}",
     "script-split": "the script {script} of {file} starts several programs; each is a service",
     "no-venv": "{folder} has no .venv; if {module} is missing, run: {install}",

@@ -34,7 +34,7 @@ SENTENCES = {
     "worktrees share their cookies there",
     "name-falls-back/settings": "the project's settings name that address",
     "name-falls-back/refusal": "it does not accept the name as a host or an origin",
-    "name-falls-back/call": "its pages call another port, which the name would keep from working",
+    "name-falls-back/call": "its pages call another port, and those calls would fail at the named URL",
     "name-falls-back/redirect": "it sends the browser back to that address",
     # Variables
     "port-variable-unknown": "${name} in its env is left as it is, "

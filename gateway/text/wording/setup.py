@@ -22,10 +22,10 @@ SENTENCES = {
     "or ask the user for a wider permission mode",
     # Notes
     "install-without-scripts": "no install script is run, because the script {script} may change a database; "
-    "a package that builds native code may need its rebuild",
+    "a package that builds native code may have to be rebuilt",
     "dotenv-unfilled": "in {file}, these are empty or placeholders: {names}",
     "dotenv-is-link": "{file} is a link that leads out of its checkout, so setup does not copy it",
-    "setup-needed": "dev with setup: true does the needed steps; in a terminal, dsh-nursery dev --setup",
+    "setup-needed": "dev with setup: true runs the needed steps; in a terminal, dsh-nursery dev --setup",
     "setup-unfinished": "setup goes on, and the services start when it is done; "
     "to wait for that, call dev with setup: true and a longer wait",
     "start-would-migrate": "it is not started, because its command seems to change data ({word}), and "
