@@ -40,6 +40,6 @@ async def develop(
     notes += (problem("removed-meanwhile", name=row.name) for row in shown if row.id not in current)
     services = await launch.report([current[row.id] for row in shown if row.id in current])
     failed = tuple(service.name for service in services if service.id in launch.failures)
-    return Development(
-        root, Listing(services, notes=tuple(notes)), tuple(sorted(chosen & current.keys())), failed
-    )
+    listing = Listing(services, notes=tuple(notes))
+    row_notes = tuple(note for note in notes if note not in found.notes)
+    return Development(root, listing, tuple(sorted(chosen & current.keys())), failed, row_notes)

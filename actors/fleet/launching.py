@@ -99,6 +99,7 @@ class ProjectLaunch:
         self._changes = changes
         self._notes = {key: list[Problem]() for key in changes}
         self._replies: dict[str, Service] = {}
+        self._restarted: set[str] = set()
 
     async def run(self, chosen: set[str], steps: StepEffects, outside: Outside) -> None:
         rows = [self._snapshot.rows[key] for key in self._changes if key in chosen]
@@ -158,9 +159,9 @@ class ProjectLaunch:
         before = self._changes[row.id].before
         is_edited = service.outdated or (before is not None and not row.runs_like(before))
         if is_edited and (service.alive or service.phase == DONE):
-            self._notes[row.id].append(problem("restarted"))
             with suppress(Refusal):  # The start that follows reports the same refusal.
                 await restart_edited(self._backend, row, before, start)
+                self._restarted.add(row.id)
         elif service.silent and service.error:
             # A reloader waits for an edit, but the cure may have been another one, such as an install.
             self._notes[row.id].append(problem("tried-again"))
@@ -180,6 +181,8 @@ class ProjectLaunch:
 
     def _annotated(self, service: Service) -> Service:
         reply, notes = self._replies.get(service.id, service), self._notes[service.id]
+        if service.id in self._restarted and service.id not in self.failures:
+            notes.append(problem("restarted"))
         if install := self._changes[service.id].service.install:
             notes.append(problem("install-first", dir=self._root, cmd=install))
         service = service.with_notes(*notes, *(reply.notes if reply.status == service.status else ()))

@@ -67,7 +67,7 @@ class _Setup:
         # The names of the services that were asked for.
         self._wanted = {service.name for service in plan.found.services}
         self._effects = StepEffects()
-        # The notes on changed rows, which only the registration that changes them gives.
+        # The `row_notes` of each registration so far.
         self._notes: list[Problem] = []
         self._steps_over, self._over = trio.Event(), trio.Event()
         self._result: Development | Refusal
@@ -126,7 +126,7 @@ class _Setup:
     async def _register(self) -> Development:
         plan = self._plan
         development = await develop(self._backend, replace(self._request, start=False), plan.root, plan.found)
-        self._notes += (note for note in development.listing.notes if note not in plan.found.notes)
+        self._notes += development.row_notes
         self._wanted = {
             name for name, row in (await self._tasks.rows()).items() if row.id in development.chosen
         }

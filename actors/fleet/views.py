@@ -152,6 +152,8 @@ class Development(msgspec.Struct, frozen=True):
     listing: Listing
     chosen: tuple[str, ...]
     failed: tuple[str, ...] = ()
+    # The notes on the rows that it has changed. A later call gives its other notes anew, but not these.
+    row_notes: tuple[Problem, ...] = ()
 
     @property
     def succeeded(self) -> bool:

@@ -165,7 +165,7 @@ class _ProjectView:
             steps = describe_steps([replace(step, log=()) for step in started.listing.steps])
             lines = ["", *map(inert, steps), inert(f"From {files} in {started.root}")]
             lines += table(shown, hidden_columns)
-            notes = dict.fromkeys(map(text_of, (*plan.listing.notes, *started.listing.notes)))
+            notes = dict.fromkeys(map(text_of, (*plan.row_notes, *started.listing.notes)))
             lines += ("Note: " + "\n  ".join(map(inert, note.split("\nnote: "))) for note in notes)
             if self.runs_here():
                 lines += [f"Panel: {await panel_url(self._root)}", "Ctrl-C stops them all.", ""]
