@@ -53,6 +53,8 @@ class Framework(msgspec.Struct, frozen=True):
     unless: tuple[str, ...] = ()
     # The NAME of the file NAME.config.js that may set its port.
     config: str = ""
+    # The file in which the app itself opens its port.
+    entry: str = ""
     # Flags and variables that stop it from changing its port, prompting, detaching or opening a browser.
     flags: tuple[str, ...] = ()
     env: dict[str, str] = {}

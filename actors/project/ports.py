@@ -48,10 +48,24 @@ def own_port(server: Run) -> int | None:
     if not framework:
         candidates.append(dotenv_variables(folder, ".env").get("PORT", ""))
         candidates += [port for source in server.sources() for port in _PORT_IN_SOURCE.findall(source)]
+    elif framework.entry:
+        opened = _port_expression(folder.head(framework.entry))
+        if re.search(r"\bPORT\b", opened):
+            candidates.append(dotenv_variables(folder, ".env").get("PORT", ""))
+        candidates += re.findall(r"\b\d{4,5}\b", opened)
     elif framework.config and (config := config_of(folder, framework.config)):
         candidates += _PORT_IN_CONFIG.findall(folder.head(config))
     ports = (int(match[1]) for text in candidates if (match := re.search(r"(?<!\d)(\d{1,5})\}?$", text)))
     return next((port for port in ports if 0 < port < 65536), framework.default_port if framework else None)
+
+
+def _port_expression(source: str) -> str:
+    """What a script passes to `listen`, or the value of the constant that it passes."""
+    call = re.search(r"\.listen\(\s{0,40}(?:(\w{1,40}) ?[,)])?(.{0,200})", source)
+    if not (call and call[1]):
+        return call[2] if call else ""
+    constant = re.search(rf"\b(?:const|let) {call[1]}\b[^=\n]{{0,40}}=\s{{0,40}}(.{{0,200}})", source)
+    return constant[1] if constant else call[1]
 
 
 def config_of(folder: Folder, tool: str) -> str | None:

@@ -21,6 +21,10 @@ _COMMAND = re.compile(
     r"(?: +(?:run|run-script|task)(?= +\w))? +(\w(?:[\w:.-]{0,60}\w)?)(?!\w| +(?:-g|--global)\b)",
     re.ASCII,
 )
+_PYTHON_COMMAND = re.compile(
+    r"\b(?:python3?|streamlit run|uv run|gradio) (?:\./)?(\w[\w/-]{0,200}\.py)\b"
+    r"|\buvicorn (\w[\w.]{0,200}):\w"
+)
 _CD = re.compile(r"(?:\bcd|--prefix|--cwd|--dir) +([\w./\\-]{1,200})", re.ASCII)
 
 
@@ -63,6 +67,15 @@ class Readme:
         call = rf"\b{re.escape(program)} [^\n`&;|]{{0,200}}?--port[= ]([1-5]?\d{{4}})\b"
         ports = set(re.findall(call, self._text, re.ASCII))
         return int(ports.pop()) if len(ports) == 1 else None
+
+    def python_files(self) -> list[str]:
+        """The files that it runs, or whose app it serves."""
+        calls = _PYTHON_COMMAND.findall(self._text)
+        return list(dict.fromkeys(file or module.replace(".", "/") + ".py" for file, module in calls))
+
+    def python_packages(self) -> list[str]:
+        """The packages that it runs with `python -m`."""
+        return list(dict.fromkeys(re.findall(r"\bpython3? -m (\w+)\b(?!\.)", self._text)))
 
     def has_line(self, command: str) -> bool:
         """Whether a line begins with the command. In a sentence, the same words may be prose."""

@@ -295,7 +295,8 @@ def _obstacles(search: Search, meant: Reader, about: list[Found]) -> list[Found]
         written = [one for one in opening if not one.mention.variable]
         return fixed + (written or [Found(meant, "", Mention(0, 0, "listener"))])
     # A framework with a default port is known to take the port that it is given. A program may not.
-    if (framework and framework.default_port) or "PORT" in spec.cmd or search.reads_port_variable(meant):
+    obeys = framework and framework.default_port and not framework.entry
+    if obeys or "PORT" in spec.cmd or search.reads_port_variable(meant):
         return fixed
     return fixed if any(one.mention.variable not in ("", "PORT") for one in opening) else fixed + opening
 

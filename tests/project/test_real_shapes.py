@@ -165,3 +165,30 @@ def test_the_worker_of_a_package_is_imported_as_its_app_is(shop):
     api = {"main.py": f"from api.jobs import celery\n{FASTAPI}", "requirements.txt": "celery\n"}
     api["celery_app.py"] = "celery = make_celery()\n"
     assert "-A api.celery_app worker" in shop.write({f"api/{name}": api[name] for name in api}).notes()
+
+
+@pytest.mark.parametrize(
+    ("main", "port"),
+    [
+        ("await app.listen(3002, '0.0.0.0');", 3002),
+        ("await app.listen(\n  process.env.JOBS_PORT ?? 3002,\n);", 3002),
+        ("const port: number = process.env.JOBS_PORT || 3002;\nawait app.listen(port);", 3002),
+        ("await app.listen(process.env.PORT ?? 3002);", 4100),
+        ("const limit = 5000;\nawait app.listen(config.port);", 3000),
+    ],
+)
+def test_the_port_in_the_source_of_a_nest_app_beats_the_default(shop, main, port):
+    shop.scripts(dev="nest start --watch").write({"src/main.ts": main, ".env": "PORT=4100\n"})
+    assert shop.only().own_port == port
+
+
+def test_a_program_that_the_readme_runs_is_offered_even_if_its_server_is_unknown(shop):
+    shop.write({"app.py": "from pages import site\nsite.open()\n", "README.md": "python app.py"})
+    assert "login:app" in shop.write({"login.py": FASTAPI}).only().cmd
+    assert '"cmd": "python3 app.py"' in shop.notes()
+    assert '"cmd": "python3 app.py"' in shop.write({"demo.py": FASTAPI}).refusal()
+
+
+def test_the_guide_that_the_readme_links_chooses_the_python_app(shop):
+    shop.write({"main.py": FASTAPI, "portal.py": FASTAPI, "README.md": "[Guide](docs/development.md)"})
+    assert "portal:app" in shop.write({"docs/development.md": "uvicorn portal:app"}).only().cmd

@@ -277,7 +277,7 @@ class _Planner:
         named = [it for it in tabled if not (call and call.tool) or self._is_named_for(it, step.folder)]
         obstacle = migration_obstacle(named)
         if not call:
-            places = [database.address for database in tabled] or problem("step/unnamed-database")
+            places = [it.address for it in tabled if it.address] or problem("step/unnamed-database")
             obstacle = problem("step/no-guard", places=places)
         record, present = self._records.get(name), identities(folders)
         state: State = step.state

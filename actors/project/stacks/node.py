@@ -151,6 +151,7 @@ _FRAMEWORKS = (
         port="",
         port_flags=(),
         reads_variable=True,
+        entry="src/main.ts",
     ),
     Framework("Wrangler", ("wrangler dev",), 8787, Reload("in place", lag=0.5), last_port_wins=False),
     Framework(

@@ -28,7 +28,7 @@ from actors.project.stacks.python_scripts import (
 from actors.project.stacks.python_setup import install, migrations
 from actors.project.stacks.python_workers import workers_of
 from actors.project.stacks.stack import App, Stack, only_one
-from actors.project.stacks.venvs import MANIFESTS, installed_program, python_for
+from actors.project.stacks.venvs import MANIFESTS, installed_program, python_command, python_for
 
 # The limit on a folder's own source files, and on its packages. Files with the usual names are always read.
 MAX_SOURCES = 40
@@ -70,10 +70,6 @@ _FACTORY_NAME = r"(?:create|make|build|get|init)_app(?:lication)?"
 _FACTORY = re.compile(rf"(?m)^def ({_FACTORY_NAME})\(")
 _STREAMLIT = re.compile(r"(?m)^(?:import|from) streamlit\b(?!\.testing)")
 _TEST_FILE = re.compile(r"(?:^|/)(?:test_|conftest|tests?[./]|examples?/)|_test\.py$")
-_README_COMMAND = re.compile(
-    r"\b(?:python3?|streamlit run|uv run|gradio) (?:\./)?(\w[\w/-]{0,200}\.py)\b"
-    r"|\buvicorn (\w[\w.]{0,200}):\w"
-)
 
 _FRAMEWORKS = (
     Framework(
@@ -180,7 +176,17 @@ def _best_apps(folder: Folder) -> list[App]:
     kinds = sorted(candidate.module in ("streamlit", "gradio") for candidate in best.values())
     if rank == _IN_README and kinds == [False, True]:
         return [replace(app, name=file.removesuffix(".py").rpartition("/")[2]) for file, app in apps.items()]
-    return only_one(problem("python-apps"), apps)
+    unknown = _unknown_entries(folder) if rank >= _ENTRY else {}
+    return [*only_one(problem("python-apps"), unknown | apps if len(apps) > 1 else apps), *unknown.values()]
+
+
+def _unknown_entries(folder: Folder) -> dict[str, App]:
+    """A file that the README runs may start its server in a way that we do not know."""
+    return {
+        file: App(folder, f"{python_command(folder)} {file}", file, offer=problem("readme-script"))
+        for file in Readme.at(folder).python_files()
+        if file in _ENTRIES and folder.has(file) and not any(_in_file(folder, file, "", 0))
+    }
 
 
 def _app(home: Folder, candidate: _Candidate, folder: Folder) -> App:
@@ -205,11 +211,10 @@ def _declared(folder: Folder) -> Iterator[_Candidate]:
     elif re.search(r"(?m)^(?:export )?FLASK_APP ?=", flaskenv) and declares(folder, "python-dotenv"):
         port = port_in(flaskenv, r"FLASK_RUN_PORT ?= ?(\d+)")
         yield _Candidate(_DECLARED, ".flaskenv", "flask", ("-m", "flask", "run", "--reload"), own_port=port)
-    readme = folder.head(folder.first("README.md", "readme.md", "README.rst") or "README")
-    named = (file or module.replace(".", "/") + ".py" for file, module in _README_COMMAND.findall(readme))
-    for file in list(dict.fromkeys(named))[:MAX_SOURCES]:
+    readme = Readme.at(folder)
+    for file in readme.python_files()[:MAX_SOURCES]:
         yield from (found._replace(rank=_IN_README) for found in _in_file(folder, file, "", 0))
-    for package in list(dict.fromkeys(re.findall(r"\bpython3? -m (\w+)\b(?!\.)", readme)))[:MAX_SOURCES]:
+    for package in readme.python_packages()[:MAX_SOURCES]:
         root = "" if folder.has(package) else "src"
         file = folder.path_to(folder / root / package / "__main__.py")
         yield from _in_file(folder, file, root, _IN_README, in_package=True)

@@ -9,7 +9,9 @@ SENTENCES = {
     "queue-worker": "a queue worker ({kind}), without which no queued job runs",
     "unknown-task": "the task {task}, which may be a server",
     "toolchain-missing": "{program} is not on PATH; install {toolchain}, or add its folder to PATH in env",
-    "https-left-out": "{file} has an HTTPS address with port {port}; the app is served over HTTP only",
+    "https-left-out": "{file} has an HTTPS address with port {port}; the app is served over HTTP only. "
+    "If a client calls that address, it needs an HTTP one, or the app needs plain dotnet run as its command",
+    "readme-script": "a program that the README runs, which may be the real server",
     "aspire-host": "{name} is an Aspire host: its URL is the dashboard, and its log has the link to log in. "
     "The apps that it starts are listed there, and check does not see them",
     "django-settings": "{file} names no settings for development, so DJANGO_SETTINGS_MODULE is {module}",
