@@ -100,22 +100,21 @@ def vite_dist(tmp_path_factory):
     return project / "dist"
 
 
-@pytest.fixture
-def page(no_leaked_process):
-    """A page in a Chromium of its own, for a test that is not async."""
-    from tests.support.browser import open_page  # Playwright is slow to import, and few tests need it.
-
-    with open_page() as page:
-        yield page
-
-
 @pytest.fixture(scope="module")
 def browser():
-    """One Chromium for the tests of a file."""
-    from tests.support.browser import open_page
+    """One Chromium for the tests of a file that are not async."""
+    from tests.support.browser import open_browser  # Playwright is slow to import, and few tests need it.
 
-    with open_page() as page:
-        yield page.context.browser
+    with open_browser() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    from tests.support.browser import new_page
+
+    with new_page(browser) as page:
+        yield page
 
 
 @pytest.fixture(scope="session")

@@ -139,7 +139,7 @@ def test_without_start_the_old_settings_run_on_and_the_row_says_so(client):
     [
         ({"dir": "missing"}, "directory does not exist"),
         ({"after": ["web"]}, "cycle"),
-        ({"ready": "soon"}, "it must be port, start, exit, log:TEXT or http:/path"),
+        ({"ready": "soon"}, "it must be port, tcp, start, exit, log:TEXT or http:/path"),
         ({"ready": "log:"}, "it must be port"),
         ({"path": "cart"}, "must start with /"),
         ({"after": ["nope"]}, "no such service; nothing is changed"),

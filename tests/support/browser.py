@@ -22,17 +22,30 @@ expect.set_options(timeout=WAIT_TIMEOUT * 1000)
 
 
 @contextmanager
-def open_page(**options):
-    """A page in a new browser. `page.errors` collects console errors and uncaught exceptions."""
+def open_browser():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=require("chromium"), args=OFFLINE + LEAN)
         try:
-            page = browser.new_page(**options)
-            page.set_default_timeout(WAIT_TIMEOUT * 1000)
-            page.set_default_navigation_timeout(3 * WAIT_TIMEOUT * 1000)
-            page.errors = []
-            page.on("console", lambda message: message.type == "error" and page.errors.append(message.text))
-            page.on("pageerror", lambda error: page.errors.append(str(error)))
-            yield page
+            yield browser
         finally:
             browser.close()
+
+
+@contextmanager
+def new_page(browser, **options):
+    """A page with its own cookies. `page.errors` collects console errors and uncaught exceptions."""
+    with browser.new_context(**options) as context:
+        page = context.new_page()
+        page.set_default_timeout(WAIT_TIMEOUT * 1000)
+        page.set_default_navigation_timeout(3 * WAIT_TIMEOUT * 1000)
+        page.errors = []
+        page.on("console", lambda message: message.type == "error" and page.errors.append(message.text))
+        page.on("pageerror", lambda error: page.errors.append(str(error)))
+        yield page
+
+
+@contextmanager
+def open_page(**options):
+    """A page in a new browser."""
+    with open_browser() as browser, new_page(browser, **options) as page:
+        yield page

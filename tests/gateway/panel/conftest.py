@@ -1,6 +1,14 @@
 import pytest
 
+from tests.support.browser import open_browser
 from tests.support.control import Control
+
+
+@pytest.fixture(scope="package")
+def browser():
+    """One Chromium for all files here, because its launch costs more than most of these tests."""
+    with open_browser() as browser:
+        yield browser
 
 
 @pytest.fixture

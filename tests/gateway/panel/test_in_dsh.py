@@ -5,7 +5,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import open_page
+from tests.support.browser import new_page
 from tests.support.control import StandIn, serve_status
 from tests.support.dsh import Dsh, url_in
 from tests.support.dsh_model import call
@@ -117,7 +117,7 @@ def test_cards_tell_of_sandboxes_and_of_sessions_that_cannot_be_opened(world, pa
     expect(page.get_by_text("Serve it.")).to_be_visible()
 
 
-def test_a_phone_gets_tailscale_links_and_opens_nothing_on_the_host(world):
+def test_a_phone_gets_tailscale_links_and_opens_nothing_on_the_host(world, browser):
     tailscale = StandIn(world.project.parent / "bin" / "tailscale")
     tailscale.direct(print=serve_status("box.tail1.ts.net", world.ports[:1]))
     dsh = Dsh(world, browser=True, env={"TAILSCALE_BIN": str(tailscale.path)}).install()
@@ -126,7 +126,7 @@ def test_a_phone_gets_tailscale_links_and_opens_nothing_on_the_host(world):
     dsh.start()
     dsh.control("create", name="published", kind="static", dir=str(world.project), path="/a", start=True)
     dsh.control("create", name="private", kind="static", dir=str(world.home), start=True)
-    with open_page(viewport={"width": 390, "height": 844}, is_mobile=True, has_touch=True) as page:
+    with new_page(browser, viewport={"width": 390, "height": 844}, is_mobile=True, has_touch=True) as page:
         dsh.open_panel(page, f"http://phone.localhost:{dsh.port}")
         published, private = (page.get_by_role("article", name=name) for name in ("published", "private"))
         link = published.get_by_role("link", name="Open")

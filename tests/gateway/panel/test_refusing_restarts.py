@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.gateway.panel.test_restarts import converse, last_result
-from tests.support.browser import open_page
+from tests.support.browser import new_page
 from tests.support.dsh import ALWAYS_ONLINE
 from tests.support.dsh_model import call
 from tests.support.panel import PHONE, press
@@ -34,8 +34,8 @@ class Conversation:
 
 
 @pytest.fixture(scope="module")
-def conversation(tmp_path_factory):
-    with open_world(tmp_path_factory.mktemp("refusing")) as world, open_page() as page:
+def conversation(tmp_path_factory, browser):
+    with open_world(tmp_path_factory.mktemp("refusing")) as world, new_page(browser) as page:
         yield Conversation(world, page)
 
 

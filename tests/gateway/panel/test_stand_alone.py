@@ -2,7 +2,7 @@
 
 from playwright.sync_api import expect
 
-from tests.support.browser import open_page
+from tests.support.browser import new_page
 from tests.support.control import Control, StandIn
 from tests.support.network import fetch, listen
 from tests.support.panel import SERVER, card, press
@@ -61,9 +61,9 @@ def test_a_failed_action_stays_on_its_card_and_services_are_grouped_by_project(w
         expect(web.get_by_role("alert")).to_contain_text(f"Could not start Port {port} is in use by")
 
 
-def test_it_speaks_chinese_and_follows_a_dark_system(client):
+def test_it_speaks_chinese_and_follows_a_dark_system(client, browser):
     client.serve("register", kind="static")
-    with open_page(locale="zh-CN", color_scheme="dark") as page:
+    with new_page(browser, locale="zh-CN", color_scheme="dark") as page:
         page.goto(Control.of(client).panel_url)
         expect(page.get_by_role("article")).to_contain_text("运行中")
         expect(page.get_by_role("heading", name="本地服务")).to_have_css("color", "rgb(249, 250, 251)")
