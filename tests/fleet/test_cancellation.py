@@ -82,7 +82,10 @@ def two_ports(world):
 
 
 @pytest.mark.parametrize("kind", COMMANDS)
-@pytest.mark.parametrize("operation", ["register", "start", "stop", "restart", "remove"])
+@pytest.mark.parametrize(
+    "operation",
+    ["register", "start", "stop", "remove", pytest.param("restart", marks=pytest.mark.exhaustive)],
+)
 async def test_a_caller_that_gives_up_leaves_a_sound_nursery(world, operation, kind):
     preparation, request = plan(operation, kind, world)
     saboteur = Saboteur()

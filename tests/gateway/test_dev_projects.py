@@ -37,6 +37,7 @@ def test_vite(world, project, page):
     wait_for_heading(page, service, "route /")
 
 
+@pytest.mark.exhaustive
 def test_next(world, project, page):
     next_project(project)
     [service] = dev(world.client(NEXT_OFFLINE)).values()

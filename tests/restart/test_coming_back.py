@@ -56,6 +56,7 @@ def test_a_rollback_undoes_only_the_broken_plugin_and_keeps_read_only(world):
     assert dsh.services()["web"]["sandbox"]["mode"] == "read-only"
 
 
+@pytest.mark.exhaustive
 def test_services_wait_for_a_busy_dsh_and_one_that_is_lost_is_named_everywhere(world, page):
     require("bwrap")
     dsh = RestartableDsh(world, browser=True).start()

@@ -86,6 +86,7 @@ def test_with_rollback_off_the_files_stay_and_a_start_by_hand_tells_the_agent(wo
     assert "the saboteur strikes" in dsh.start().wait_resumed(session)
 
 
+@pytest.mark.exhaustive
 def test_a_host_whose_plugin_does_not_answer_is_restarted_from_outside(world):
     dsh = RestartableDsh(world, {"maxWaitSeconds": 0}).start()
     session = dsh.session()
@@ -129,12 +130,12 @@ KILLS = {
     ("booting", "nursery"): ("ok", 1),
     ("booting", "host"): ("ok", 1),
 }
-ONE_OF_EACH = {("waiting", "nursery"), ("stopping", "helper"), ("booting", "host")}
+ALWAYS_RUN = ("stopping", "helper")
 
 
 @pytest.mark.parametrize(
     ("stage", "victim"),
-    [kill if kill in ONE_OF_EACH else pytest.param(*kill, marks=pytest.mark.exhaustive) for kill in KILLS],
+    [kill if kill == ALWAYS_RUN else pytest.param(*kill, marks=pytest.mark.exhaustive) for kill in KILLS],
 )
 def test_a_kill_at_any_stage_leaves_a_truthful_status_and_never_two_hosts(world, stage, victim):
     # A plugin that takes its time to unload and to load keeps each stage open for the kill.

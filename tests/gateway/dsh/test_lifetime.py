@@ -19,8 +19,10 @@ SERVER = fixture_command("server")
     "ending",
     [
         "SIGKILL",
-        "uninstall",
-        *(pytest.param(it, marks=pytest.mark.exhaustive) for it in ("SIGTERM", "SIGINT", "SIGHUP")),
+        *(
+            pytest.param(ending, marks=pytest.mark.exhaustive)
+            for ending in ("uninstall", "SIGTERM", "SIGINT", "SIGHUP")
+        ),
     ],
 )
 def test_from_the_wheel_a_turn_gives_urls_that_answer_and_nothing_is_left(world, installed_python, ending):

@@ -6,6 +6,7 @@ import shlex
 from functools import partial
 from urllib.parse import urlsplit
 
+import pytest
 import trio
 from playwright.sync_api import expect
 
@@ -42,6 +43,7 @@ def last_result(dsh, session):
     return tool_results(dsh.model.requests[session][-1])[-1].text
 
 
+@pytest.mark.exhaustive
 def test_a_tab_comes_back_by_itself_and_names_the_plugins_that_newly_failed(world, page):
     def row(name, file, **config):
         return {"id": name, "name": str(FIXTURES / file), "config": config}
