@@ -189,3 +189,13 @@ def test_a_row_of_an_earlier_dev_gets_its_usual_port_at_the_next(client, pair):
 
 def test_register_takes_no_usual_port(client):
     assert "usualPort" in client.refusal("register", cmd=SERVER, usualPort=3000)
+
+
+def test_an_updated_row_that_is_refused_for_its_port_is_not_called_restarted(client, pair):
+    declare(pair.directory, api={"dir": "api", "cmd": SERVER})
+    dev(client)
+    pair.declare()
+    pair.write("web/main.js", f'fetch("http://localhost:{pair.api}/items")')
+    with listen(pair.api, "127.0.0.1"):
+        text = failure_of(client)
+    assert "web/main.js:1" in text and "restarted" not in text

@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from tests.support.mcp import Agent
 from tests.support.network import fetch
 from tests.support.processes import NURSERY, fixture_command
 from tests.support.terminal import Terminal
@@ -146,3 +147,10 @@ def test_the_command_line_prints_the_steps_and_runs_them(world, project):
         assert fetch(terminal.expect(r"web +running +(http://\S+)")[1])[0] == 200
         terminal.type(b"\x03")
         assert terminal.wait() == 0
+
+
+def test_an_mcp_client_runs_the_steps(world, project):
+    declare(project, build="true")
+    services = {service["name"]: service for service in Agent(world, "python").services("dev", setup=True)}
+    assert runs(project) == ["build"]
+    assert fetch(services["web"]["url"])[0] == 200
