@@ -13,6 +13,7 @@ from gateway.text.problems import text_of
 from tests.support.processes import descendants, fixture_command
 
 COMMANDS = {"static": "", "spawned": f"exec {fixture_command('server')}"}
+KINDS = ["spawned", pytest.param("static", marks=pytest.mark.exhaustive)]
 # Even the shortest operation passes through several actors.
 MIN_CHECKPOINTS = 10
 
@@ -81,7 +82,7 @@ def two_ports(world):
     world.overrides["DSH_NURSERY_PORTS"] = f"{world.ports[0]}-{world.ports[1]}"
 
 
-@pytest.mark.parametrize("kind", COMMANDS)
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize(
     "operation",
     ["register", "start", "stop", "remove", pytest.param("restart", marks=pytest.mark.exhaustive)],
@@ -110,7 +111,7 @@ async def test_a_caller_that_gives_up_leaves_a_sound_nursery(world, operation, k
     assert len(saboteur.checkpoints) >= MIN_CHECKPOINTS
 
 
-@pytest.mark.parametrize("kind", COMMANDS)
+@pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("operation", ["register", "start", "stop", "remove"])
 async def test_a_nursery_that_is_cancelled_leaves_nothing(world, operation, kind):
     preparation, request = plan(operation, kind, world)

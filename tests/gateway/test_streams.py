@@ -76,6 +76,7 @@ def host(request, world):
     return Host(world, request.param)
 
 
+@pytest.mark.exhaustive
 def test_a_host_that_does_not_read_is_held_back_and_loses_nothing(host):
     web, before = host.register(), host.memory()
     taken = host.write_until_held(b"".join(host.call(number, "list") for number in range(50_000))).count(

@@ -2,6 +2,8 @@
 
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.support.dsh import Dsh
 from tests.support.mcp import LANGUAGES, Agent
 from tests.support.network import fetch
@@ -12,6 +14,7 @@ SERVER = f"exec {fixture_command('server')}"
 EACH = 8
 
 
+@pytest.mark.exhaustive
 def test_each_sees_all_stops_anothers_and_takes_only_its_own_along(world):
     require("bwrap")
     python, typescript = (Agent(world, language) for language in LANGUAGES)

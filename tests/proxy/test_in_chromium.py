@@ -71,6 +71,7 @@ def test_vite_runs_and_hot_reloads(world, page):
     assert frame.endswith("    at pay (src/pay.ts:6)")
 
 
+@pytest.mark.exhaustive
 def test_next_hydrates_and_hot_reloads(world, page):
     next_project(world.project)
     client = world.client(NEXT_OFFLINE)

@@ -61,6 +61,7 @@ def test_in_a_terminal_it_stays_there_on_its_port_and_ctrl_c_still_ends_it(world
     until(lambda: not descendants())
 
 
+@pytest.mark.exhaustive
 def test_the_restart_waits_for_a_busy_session_and_past_the_cap_resumes_it_too(world):
     dsh = RestartableDsh(world).start()
     caller, busy, release = dsh.session(), dsh.session(), threading.Event()
@@ -73,6 +74,7 @@ def test_the_restart_waits_for_a_busy_session_and_past_the_cap_resumes_it_too(wo
     assert "cut your last turn" not in dsh.wait_resumed(caller, containing="Carry on {{now}}.")
 
 
+@pytest.mark.exhaustive
 def test_the_context_warns_while_it_is_pending_and_a_cancelled_one_leaves_no_prompt(world):
     dsh = RestartableDsh(world).start()
     session = dsh.session()
@@ -91,6 +93,7 @@ def test_the_context_warns_while_it_is_pending_and_a_cancelled_one_leaves_no_pro
     assert "unknown argument: dry_run" in dsh.restart(session, dry_run=True)
 
 
+@pytest.mark.exhaustive
 def test_an_agent_that_restarts_at_every_boot_is_stopped_by_the_budget(world):
     dsh = RestartableDsh(world, {"maxRestarts": 2}).start()
     session = dsh.session()
@@ -128,6 +131,7 @@ def test_an_entry_of_dsh_restart_planner_is_delivered_unless_it_is_stale(world):
     assert dsh.prompts(stale, "继续") == []
 
 
+@pytest.mark.exhaustive
 def test_an_edit_of_the_plugins_config_takes_effect_and_the_services_come_back_as_they_ran(world):
     require("bwrap")
     dsh = RestartableDsh(world).start()

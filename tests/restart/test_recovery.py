@@ -108,6 +108,7 @@ def test_a_host_that_is_quit_stays_quit_and_its_next_start_prompts_nobody(world)
     assert dsh.prompts(session, "has restarted") == []
 
 
+@pytest.mark.exhaustive
 def test_ctrl_c_during_the_new_boot_is_a_quit_too(world):
     dsh = RestartableDsh(world).start()
     dsh.schedule(dsh.session())

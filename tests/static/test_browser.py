@@ -3,6 +3,8 @@
 import gzip
 import subprocess
 
+import pytest
+
 from actors.static import responder
 from actors.static.request import parse
 from tests.static.direct import settle
@@ -53,6 +55,7 @@ def test_chromiums_reload_is_answered_from_the_cache(site, page, monkeypatch):
     assert len(parsed) <= 2
 
 
+@pytest.mark.exhaustive
 def test_every_link_of_a_vite_build_with_a_base_is_right(world, client, page):
     folder, path, headings = vite_build(world.project / "shop")
     url = client.service("register", kind="static", dir=str(folder), path=path)["url"]

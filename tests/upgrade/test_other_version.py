@@ -7,6 +7,7 @@ import subprocess
 import venv
 from pathlib import Path
 
+import pytest
 import trio
 
 from actors import __version__
@@ -78,6 +79,7 @@ def test_a_call_without_a_version_is_not_carried_out(world, client):
     assert alive(web["pid"])
 
 
+@pytest.mark.exhaustive
 def test_a_plugin_of_another_version_tells_the_model_and_the_panel_what_to_do(world):
     dsh = Dsh(world).install()
     manifest = dsh.profile.package_dir("dsh-nursery") / "package.json"

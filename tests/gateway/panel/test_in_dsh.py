@@ -58,6 +58,7 @@ def test_every_action_works_and_the_page_follows_the_nursery(world, page):
     assert page.errors == []
 
 
+@pytest.mark.exhaustive
 def test_cards_tell_of_sandboxes_and_of_sessions_that_cannot_be_opened(world, page):
     require("bwrap")
     dsh = Dsh(world, browser=True).install()
@@ -117,6 +118,7 @@ def test_cards_tell_of_sandboxes_and_of_sessions_that_cannot_be_opened(world, pa
     expect(page.get_by_text("Serve it.")).to_be_visible()
 
 
+@pytest.mark.exhaustive
 def test_a_phone_gets_tailscale_links_and_opens_nothing_on_the_host(world, browser):
     tailscale = StandIn(world.project.parent / "bin" / "tailscale")
     tailscale.direct(print=serve_status("box.tail1.ts.net", world.ports[:1]))
@@ -145,14 +147,11 @@ def test_a_phone_gets_tailscale_links_and_opens_nothing_on_the_host(world, brows
     ("command", "cause"),
     [
         (["/no/such/python"], "cannot run /no/such/python"),
-        pytest.param(
-            ["/bin/sh", "-c", "echo \"No module named 'trio'\" >&2; exit 1"],
-            "No module named 'trio'",
-            marks=pytest.mark.exhaustive,
-        ),
+        (["/bin/sh", "-c", "echo \"No module named 'trio'\" >&2; exit 1"], "No module named 'trio'"),
     ],
     ids=["missing", "broken"],
 )
+@pytest.mark.exhaustive
 def test_without_our_python_dsh_works_and_the_panel_names_the_cause(world, page, command, cause):
     dsh = Dsh(world, browser=True).install()
     (dsh.profile.package_dir("dsh-nursery") / "nursery.json").write_text(json.dumps({"command": command}))
@@ -165,6 +164,7 @@ def test_without_our_python_dsh_works_and_the_panel_names_the_cause(world, page,
     assert dsh.turn(dsh.session()).tools
 
 
+@pytest.mark.exhaustive
 def test_a_killed_nursery_is_respawned_and_the_panel_says_so(world, page):
     dsh = Dsh(world, browser=True).install().start()
     session = dsh.session()

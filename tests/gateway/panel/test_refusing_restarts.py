@@ -139,6 +139,7 @@ def test_a_refused_restart_is_listed(chat):
     press(chat.page, "Go to session")
 
 
+@pytest.mark.exhaustive
 def test_the_card_and_the_countdown_are_in_the_language_of_the_tab(chat):
     state = chat.page.context.storage_state()
     with chat.page.context.browser.new_context(locale="zh-CN", storage_state=state) as context:

@@ -79,6 +79,7 @@ def test_a_tab_comes_back_by_itself_and_names_the_plugins_that_newly_failed(worl
     expect(news).to_be_hidden()
 
 
+@pytest.mark.exhaustive
 def test_after_a_rollback_only_the_user_gets_the_login_url_and_can_end_dsh(world, page):
     require("bwrap")
     # The default mode would hide the temporary directory, and so this test's home, from the session.
